@@ -1,0 +1,1 @@
+"""Scoring, classification and the routing table. Nothing here calls a model."""
