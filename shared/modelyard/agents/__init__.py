@@ -1,0 +1,1 @@
+"""Role prompts, and the status line with which a role ends its answer."""
