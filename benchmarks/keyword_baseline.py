@@ -1,4 +1,4 @@
-"""A keyword scorer of the usual kind: fixed word lists and a length formula."""
+"""The baseline to beat: a scorer made of short keyword lists and a length formula."""
 
 import math
 import re
