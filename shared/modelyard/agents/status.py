@@ -34,7 +34,8 @@ class AgentStatus(BaseModel):
 
 # Four spaces or a tab would make the line an indented code block, and `>` a quotation.
 _STATUS_LINE = re.compile(
-    r" {0,3}(?:#{1,6} +|[-*] +)?(?P<open>[*_`]{0,4})status[*_` ]{0,5}[:\uff1a][*_`<\[ ]{0,8}"
+    r" {0,3}(?:#{1,6} +|[-*] +)?(?P<open>[*_`]{0,4})status"
+    r"(?P<middle>[*_` ]{0,5}[:\uff1a][*_`<\[ ]{0,8})"
     r"(?:[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f? ?[*_`]{0,3})?"
     r"(?P<status>done\\?[_ -]with\\?[_ -]concerns|done|needs\\?[_ -]context|blocked)"
     r"(?P<close>[*_`>\]]{0,4})(?:\.?\s*$| *(?:\\?\||[:,.\u2013\u2014]|-+ |(?=\())(?P<summary>.*))",
@@ -47,6 +48,7 @@ _DETAIL_LINE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _INLINE_DETAIL = re.compile(r"(?<=[ |])(?=[*`]{0,2}(?:CONCERNS|NEEDED|BLOCKED_BY|SUGGESTION):)")
+_KEY_AND_VALUE = re.compile(r"[-*\s]*+\w[\w ]{0,30}\**:\** \S")
 _LIST_ITEM = re.compile(r"\s*(?:[-*+\u2022]|\d+[.)]) ")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(?P<mark>`{3,}(?!.*`)|~{3,})(?P<info>.*)")
 
@@ -62,18 +64,25 @@ def split_status(text: str) -> tuple[str, AgentStatus | None]:
         return text, None
 
     summary, *inline = _INLINE_DETAIL.split(_unwrap(match, "summary"))
-    details, _ = _read_details(inline)
-    below, used = _read_details(lines[start + 1 :])
-    after = "\n".join(lines[start + 1 + used :]).lstrip("\r\n").rstrip()
-    # "Status: blocked" amid prose is the answer's own content, such as a ticket or a report.
-    if after and not match["status"].isupper():
+    rest = inline + lines[start + 1 :]
+    details, used = _read_details(rest)
+    after = "\n".join(rest[used:]).lstrip("\r\n").rstrip()
+    if _is_content(lines, start, followed=bool(after)):
         return text, None
 
     status = AgentStatus.model_validate(
-        {"status": _name(match["status"]).upper(), "summary": summary.strip(" |")} | details | below
+        {"status": _name(match["status"]).upper(), "summary": summary.strip(" |")} | details
     )
     before = "\n".join(lines[:start]).rstrip()
     return "\n\n".join(part for part in (before, after) if part), status
+
+
+def _is_content(lines: list[str], index: int, *, followed: bool) -> bool:
+    """Whether a line like "Status: blocked" belongs to the answer, as in a ticket or in YAML."""
+    line = lines[index]
+    if "STATUS" in line or "|" in line:
+        return False
+    return followed or (index > 0 and _KEY_AND_VALUE.match(lines[index - 1]) is not None)
 
 
 def _fenced_lines(lines: list[str]) -> set[int]:
@@ -116,9 +125,9 @@ def _read_details(lines: list[str]) -> tuple[dict[str, str], int]:
 def _unwrap(match: re.Match[str], group: str) -> str:
     """The group's text, less the closing half of any emphasis around the whole line."""
     value: str = (match[group] or "").strip()
-    label = match.string[match.end("open") : match.start(group)]
-    if match["open"] and match["open"][::-1] not in label.replace("_", "", "_" in match[2]):
-        return value.removesuffix(match["open"][::-1]).strip()
+    closing = match["open"][::-1]
+    if closing and closing not in match["close"] + (match.groupdict().get("middle") or ""):
+        return value.removesuffix(closing).strip()
     return value
 
 
