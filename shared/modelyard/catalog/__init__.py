@@ -1,0 +1,1 @@
+"""Providers, chains, routes, prices and limits: the packaged defaults under the user's file."""

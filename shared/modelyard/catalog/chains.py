@@ -1,0 +1,83 @@
+"""From the name that a caller uses to the rungs that are tried for it."""
+
+from collections.abc import Iterable, Iterator
+
+from modelyard.catalog.schema import CALLER, Catalog, Rung, Tier
+from modelyard.errors import InvalidRequest
+from modelyard.validation import brief, suggest
+
+
+def resolve(
+    catalog: Catalog, name: str, *, tier: Tier = "default", unattended: bool = False
+) -> list[Rung]:
+    """The chain for a model, a provider (its tier's model), `provider:id` or `vendor/name`."""
+    if name in catalog.models:
+        return expand(catalog, [name], unattended=unattended)
+    if name in catalog.providers and tier in (tiers := catalog.providers[name].tiers):
+        return resolve(catalog, tiers[tier], unattended=unattended)
+    if "/" in name.partition(":")[0]:
+        name = f"requesty:{name}"
+    if ":" not in name:
+        raise _unknown_model(catalog, name)
+    _check_model_id(catalog, Rung.parse(name))
+    fallback = catalog.providers[Rung.parse(name).provider].fallback
+    return expand(catalog, [name, *fallback], unattended=unattended)
+
+
+def expand(catalog: Catalog, entries: Iterable[str], *, unattended: bool = False) -> list[Rung]:
+    """Flatten chain entries, each a rung or another model's name, keeping the first of repeats."""
+    return list(dict.fromkeys(_rungs(catalog, entries, unattended, ())))
+
+
+def model_names(catalog: Catalog) -> list[str]:
+    with_tiers = (name for name, provider in catalog.providers.items() if provider.tiers)
+    return list(dict.fromkeys([*catalog.models, *with_tiers]))
+
+
+def known_ids(catalog: Catalog, provider: str) -> set[str]:
+    """Every model id that the catalog may send to `provider`."""
+    rungs = expand(catalog, catalog.models)
+    in_chains = {rung.model for rung in rungs if rung.provider == provider and rung.model}
+    return in_chains | set(catalog.providers[provider].aliases.values())
+
+
+def _rungs(
+    catalog: Catalog, entries: Iterable[str], unattended: bool, within: tuple[str, ...]
+) -> Iterator[Rung]:
+    for entry in entries:
+        if entry in within:
+            raise InvalidRequest(f"the chain includes itself: {' -> '.join([*within, entry])}")
+        if model := catalog.models.get(entry):
+            chain = [model.unattended] if unattended and model.unattended else model.chain
+            yield from _rungs(catalog, chain, unattended, (*within, entry))
+        elif ":" not in entry:
+            raise _unknown_model(catalog, entry)
+        elif (rung := Rung.parse(entry)).provider == CALLER:
+            yield rung
+        else:
+            _check_provider(catalog, rung)
+            aliases = catalog.providers[rung.provider].aliases
+            yield Rung(rung.provider, aliases.get(rung.model, rung.model))
+
+
+def _check_provider(catalog: Catalog, rung: Rung) -> None:
+    if rung.provider not in catalog.providers:
+        advice = suggest(rung.provider, catalog.providers)
+        raise InvalidRequest(f"unknown provider {brief(rung.provider)}; {advice}")
+
+
+def _check_model_id(catalog: Catalog, rung: Rung) -> None:
+    """A typo must be refused here: further on it would fail over to some other model."""
+    _check_provider(catalog, rung)
+    aliases = catalog.providers[rung.provider].aliases
+    if not aliases or rung.model in aliases or "/" in rung.model:
+        return
+    if rung.model not in known_ids(catalog, rung.provider):
+        raise InvalidRequest(
+            f"unknown {rung.provider} model {brief(rung.model)}; {suggest(rung.model, aliases)} "
+            f"(new ones go under [providers.{rung.provider}.aliases] in the config file)"
+        )
+
+
+def _unknown_model(catalog: Catalog, name: str) -> InvalidRequest:
+    return InvalidRequest(f"unknown model {brief(name)}; {suggest(name, model_names(catalog))}")

@@ -1,0 +1,80 @@
+"""Read the packaged catalog, lay the user's file over it, and check that the result holds."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+from pydantic import ValidationError
+
+from modelyard.catalog.chains import expand, resolve
+from modelyard.catalog.schema import CALLER, LOCAL, Catalog, Rung
+from modelyard.errors import ConfigError, InvalidRequest
+from modelyard.routing.vocabulary import DEFAULT_WEIGHTS
+from modelyard.settings import Settings
+from modelyard.text import read_text
+from modelyard.validation import explain, suggest
+
+
+def load_catalog(settings: Settings) -> Catalog:
+    path = settings.config_file
+    try:
+        text = read_text(path) if settings.config or path.exists() else ""
+    except InvalidRequest as error:
+        raise ConfigError(str(error)) from None
+    try:
+        return build_catalog(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, ConfigError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def build_catalog(overlay: dict[str, Any]) -> Catalog:
+    defaults = tomllib.loads(files(__package__).joinpath("catalog.toml").read_text("utf-8"))
+    defaults["routing"]["weights"] = DEFAULT_WEIGHTS.model_dump()
+    try:
+        catalog = Catalog.model_validate(_merged(defaults, overlay))
+    except ValidationError as error:
+        raise ConfigError(explain(error)) from None
+    _check_references(catalog)
+    return catalog
+
+
+def _merged(base: Any, overlay: Any) -> Any:
+    """Tables merge key by key; any other value replaces the default."""
+    if not (isinstance(base, dict) and isinstance(overlay, dict)):
+        return overlay
+    return base | {key: _merged(base.get(key), value) for key, value in overlay.items()}
+
+
+def _check_references(catalog: Catalog) -> None:
+    for name, model in catalog.models.items():
+        with _at(f"models.{name}"):
+            expand(catalog, model.chain)
+            expand(catalog, [name], unattended=True)
+    for name, provider in catalog.providers.items():
+        with _at(f"providers.{name}"):
+            if name == CALLER:
+                raise InvalidRequest("this name is reserved for hand-backs; choose another")
+            if name != LOCAL and provider.base_url is None:
+                advice = suggest(name, [other for other in catalog.providers if other != name])
+                raise InvalidRequest(f"a new provider needs a base_url; if it is not new, {advice}")
+            if provider.priced_like and provider.priced_like not in catalog.providers:
+                raise InvalidRequest("priced_like must name a provider")
+            expand(catalog, [*provider.fallback, *provider.tiers.values()])
+    for task_type, row in catalog.routing.table.items():
+        for band, name in row.items():
+            with _at(f"routing.table.{task_type}.{band}"):
+                resolve(catalog, name)
+    for key in catalog.prices:
+        with _at(f"prices.{key}"):
+            if ":" not in key or expand(catalog, [key]) != [Rung.parse(key)]:
+                raise InvalidRequest('a price is keyed by "provider:model-id", not by an alias')
+
+
+@contextmanager
+def _at(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidRequest as error:
+        raise ConfigError(f"{key}: {error}") from None

@@ -1,0 +1,146 @@
+"""The shape of `catalog.toml`, and so of the user's config file."""
+
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+from modelyard.routing.recommend import ToolRule
+from modelyard.routing.table import Band
+from modelyard.routing.vocabulary import DEFAULT_WEIGHTS, Features, TaskType
+from modelyard.settings import HttpUrl
+from modelyard.validation import Strict
+
+Effort = Literal["low", "medium", "high", "xhigh"]
+Tier = Literal["cheap", "default", "frontier"]
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
+
+LOCAL = "local"
+CALLER = "caller"
+
+
+class Rung(NamedTuple):
+    """One choice in a chain. A rung of the provider `caller` is a hand-back."""
+
+    provider: str
+    model: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        provider, _, model = text.partition(":")
+        return cls(provider, model)
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+
+class Provider(Strict):
+    enabled: bool = True
+    base_url: HttpUrl | None = None
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    headers: dict[str, str] = Field(default_factory=dict)
+    body: dict[str, JsonValue] = Field(default_factory=dict)
+    effort: dict[Effort, dict[str, JsonValue]] = Field(default_factory=dict)
+    stream: bool = False
+    aliases: dict[str, str] = Field(default_factory=dict)
+    tiers: dict[Tier, str] = Field(default_factory=dict)
+    fallback: tuple[str, ...] = ()
+    error_codes: dict[
+        str, Literal["rate_limited", "no_balance", "auth_error", "refused", "too_long"]
+    ] = Field(default_factory=dict)
+    key_check_path: str | None = None
+    breaker_per_model: bool = False
+    max_concurrency: PositiveInt | None = None
+    requests_per_minute: PositiveInt | None = None
+    self_hosted: bool = False
+    flat_rate: bool = False
+    price_list: str | None = None
+    priced_like: str | None = None
+
+
+class LocalAddress(Strict):
+    url: HttpUrl
+
+
+class Model(Strict):
+    chain: tuple[str, ...] = Field(min_length=1)
+    unattended: str | None = None
+    plan_max_tokens: PositiveInt = 4096
+    best_for: str = ""
+    tool: str = "consult"
+
+
+class Price(Strict):
+    """USD per million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+
+class EffortLevel(Strict):
+    max_tokens: PositiveInt
+    score_boost: int
+    tier: Tier
+
+
+class Routing(Strict):
+    weights: Features = DEFAULT_WEIGHTS
+    table: dict[TaskType, dict[Band, str]]
+    local_first: dict[TaskType, tuple[Band, ...]]
+    tools: dict[str, ToolRule]
+
+
+class Breaker(Strict):
+    failures: PositiveInt
+    window_s: PositiveFloat
+    open_s: PositiveFloat
+
+
+class Retries(Strict):
+    limit: NonNegativeInt
+    default_wait_s: NonNegativeFloat
+    max_wait_s: NonNegativeFloat
+    connection_wait_s: NonNegativeFloat
+
+
+class Timeouts(Strict):
+    connect_s: PositiveFloat
+    attempt_s: PositiveFloat
+    tool_wait_s: PositiveFloat
+    drain_s: NonNegativeFloat
+
+
+class Runs(Strict):
+    lease_s: float = Field(ge=2)
+    max_lost_leases: PositiveInt
+    steps_per_user: PositiveInt
+    deadline_s: PositiveFloat
+    retention_days: PositiveFloat | None = None
+
+
+class Server(Strict):
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+
+
+class Catalog(Strict):
+    providers: dict[Name, Provider]
+    local_servers: dict[Name, LocalAddress]
+    models: dict[Name, Model]
+    prices: dict[str, Price] = Field(default_factory=dict)
+    effort: dict[Effort, EffortLevel]
+    routing: Routing
+    breaker: Breaker
+    retries: Retries
+    timeouts: Timeouts
+    runs: Runs
+    server: Server = Server()
+
+    def level(self, effort: Effort | None) -> EffortLevel:
+        return self.effort[effort or "medium"]

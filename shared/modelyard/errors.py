@@ -1,0 +1,56 @@
+"""Every error that a user is meant to see. Each front-end has one table from these to its own form.
+
+A message names the cause and, where there is one, the remedy.
+"""
+
+from typing import ClassVar
+
+
+class ModelyardError(Exception):
+    code: ClassVar[str] = "error"
+
+
+class ConfigError(ModelyardError):
+    code = "bad_config"
+
+
+class InvalidRequest(ModelyardError):
+    code = "invalid_request"
+
+
+class TooLarge(ModelyardError):
+    code = "too_large"
+
+
+class Unauthorized(ModelyardError):
+    code = "unauthorized"
+
+
+class Forbidden(ModelyardError):
+    code = "forbidden"
+
+
+class NotFound(ModelyardError):
+    code = "not_found"
+
+
+class Conflict(ModelyardError):
+    """The request is well formed, but does not fit the present state of what it names."""
+
+    code = "conflict"
+
+
+class BudgetExceeded(ModelyardError):
+    code = "budget_exceeded"
+
+
+class Unavailable(ModelyardError):
+    """The database, Redis or the team server cannot be reached. Trying again may work."""
+
+    code = "unavailable"
+
+
+def error_for(code: str, message: str) -> ModelyardError:
+    """Rebuild an error that was stored with a run or sent by a team server."""
+    kinds = {kind.code: kind for kind in ModelyardError.__subclasses__()}
+    return kinds.get(code, ModelyardError)(message)

@@ -1,0 +1,36 @@
+"""Helpers for text that came from a user or a model, and must stay text."""
+
+import re
+from pathlib import Path
+
+from modelyard.errors import InvalidRequest
+from modelyard.validation import MAX_REQUEST_BYTES, check_size
+
+_BACKTICK_RUNS = re.compile(r"`{3,}")
+
+
+def fenced(text: str, language: str = "") -> str:
+    """Wrap `text` in a Markdown fence that nothing inside it can close."""
+    fence = "`" * (1 + max(map(len, _BACKTICK_RUNS.findall(text)), default=2))
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_REQUEST_BYTES + 1)
+    except UnicodeDecodeError:
+        raise InvalidRequest(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
+    check_size(len(text), str(path))
+    return text
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:.6f}" if 0 < usd < 0.001 else f"${usd:.4f}" if usd < 1 else f"${usd:,.2f}"
