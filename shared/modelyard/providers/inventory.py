@@ -1,0 +1,26 @@
+"""What a server says that it has."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+
+class ListedModel(BaseModel):
+    id: str
+    size_gb: float | None = None
+
+
+class LocalServer(BaseModel):
+    server: str
+    url: str
+    models: list[ListedModel]
+
+    def model_for(self, wanted: str) -> str | None:
+        return pick_model([model.id for model in self.models], wanted)
+
+
+def pick_model(listed: Sequence[str], wanted: str) -> str | None:
+    """The listed id that `wanted` means; for an empty name, the first model that can chat."""
+    if not wanted:
+        return next((id for id in listed if "embed" not in id.lower()), None)
+    return next((id for id in listed if id in (wanted, f"{wanted}:latest")), None)
