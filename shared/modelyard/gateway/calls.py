@@ -1,0 +1,105 @@
+"""What the chain loop is asked to do, and what it leaves behind."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from pydantic import BaseModel, Field
+
+from modelyard.catalog.schema import Effort, Rung
+from modelyard.providers.messages import Message
+from modelyard.routing.vocabulary import TaskType
+
+
+class Call(BaseModel):
+    """One prompt and the chain to take it down. `model` is the name that the chain came from."""
+
+    model: str
+    chain: list[Rung]
+    text: str
+    max_tokens: int
+    system: str = ""
+    history: tuple[Message, ...] = ()
+    effort: Effort | None = None
+    task_type: TaskType | None = None
+
+
+class Walk(BaseModel):
+    """How far down its chain a call has come. It is stored, so another worker can carry on."""
+
+    rungs: list[Rung]
+    retries: int = 0
+    throttles: int = 0
+    reasons: list[str] = Field(default_factory=list)
+    met_a_failure: bool = False
+    met_an_unknown_price: bool = False
+
+    def pass_over(self, reason: str) -> None:
+        self.rungs = self.rungs[1:]
+        self.retries = self.throttles = 0
+        if reason not in self.reasons:
+            self.reasons.append(reason)
+
+
+class Attempt(BaseModel):
+    """One call to one rung. `cost_usd` is null when the model's price is unknown."""
+
+    id: str
+    model: str
+    task_type: TaskType | None
+    outcome: str
+    error: str | None
+    worker: str
+    started_at: float
+    latency_ms: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    estimated: bool
+
+
+@dataclass(frozen=True)
+class Answered:
+    model: str
+    text: str
+    cut_short: bool
+    cut_attachments: list[str]
+
+
+@dataclass(frozen=True)
+class HandedBack:
+    """The chain came to the caller. `reason` is None when that was its first rung."""
+
+    use_model: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Spent:
+    reason: str
+
+
+@dataclass(frozen=True)
+class OverBudget:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Not here, or not now: the step goes back to a queue and holds nothing while it waits."""
+
+    wait_s: float
+
+
+Outcome = Answered | HandedBack | Spent | OverBudget | Deferred
+
+
+class Ledger(Protocol):
+    """The books of whoever a call is made for."""
+
+    @property
+    def capped(self) -> bool: ...
+
+    async def reserve(self, usd: float) -> OverBudget | Deferred | None:
+        """Asked before each attempt, with its largest possible cost. None lets it go ahead."""
+
+    def record(self, attempt: Attempt) -> None: ...

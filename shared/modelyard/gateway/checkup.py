@@ -1,0 +1,55 @@
+"""Ask each provider that this process can call whether it is there, and has what we ask it for."""
+
+import asyncio
+
+from modelyard.catalog.chains import known_ids
+from modelyard.catalog.schema import Catalog
+from modelyard.gateway.reach import Reach
+from modelyard.gateway.reports import Finding
+from modelyard.providers.failures import AuthFailed, ProviderFailure
+from modelyard.providers.listings import fetch_with_key, list_models
+from modelyard.validation import suggest
+
+PROBE_TIMEOUT_S = 8.0
+
+
+async def check_providers(catalog: Catalog, reach: Reach) -> list[Finding]:
+    """Lists models only, so it costs nothing."""
+    checks = await asyncio.gather(*(_check(catalog, reach, name) for name in reach.endpoints))
+    return [finding for findings in checks for finding in findings]
+
+
+async def _check(catalog: Catalog, reach: Reach, name: str) -> list[Finding]:
+    endpoint = reach.endpoints[name]
+    try:
+        if path := endpoint.provider.key_check_path:
+            await fetch_with_key(reach.chat, endpoint, path, PROBE_TIMEOUT_S)
+        listed = await list_models(reach.chat, endpoint, "/models", PROBE_TIMEOUT_S)
+    except ProviderFailure as failure:
+        if isinstance(failure, AuthFailed):
+            variable = endpoint.provider.api_key_env or f"the api_key_env of [providers.{name}]"
+            remedy = f"put a valid key in {variable}"
+        else:
+            remedy = f"check the network, and base_url under [providers.{name}]"
+        return [Finding(subject=name, status="error", detail=str(failure), remedy=remedy)]
+    if listed is None:
+        detail = "reachable; it does not list its models, so neither they nor the key were checked"
+        return [Finding(subject=name, status="ok", detail=detail)]
+    ids = sorted(model.id for model in listed)
+    retired = sorted(known_ids(catalog, name) - set(ids))
+    return [
+        Finding(subject=name, status="ok", detail=f"reachable; lists {len(ids)} models"),
+        *(_retired(catalog, name, id, ids) for id in retired),
+    ]
+
+
+def _retired(catalog: Catalog, name: str, id: str, listed: list[str]) -> Finding:
+    aliases = [alias for alias, target in catalog.providers[name].aliases.items() if target == id]
+    where = f"set {aliases[0]} under [providers.{name}.aliases]" if aliases else "change its chain"
+    hint = f"; {suggest(id, listed)}" if listed else ""
+    return Finding(
+        subject=name,
+        status="warning",
+        detail=f"no longer lists {id}",
+        remedy=f"{where} in the config file{hint}",
+    )

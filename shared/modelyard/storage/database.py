@@ -1,0 +1,134 @@
+"""Transactions on PostgreSQL or SQLite. Each runs whole in a thread, as one plain function."""
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+
+from modelyard.errors import ConfigError, Unavailable
+from modelyard.settings import Settings
+from modelyard.text import one_line
+
+T = TypeVar("T")
+Priority = Literal["bulk", "urgent", "upkeep"]
+
+_THREADS = 4
+_POSTGRESQL_SESSION = (
+    "SET statement_timeout = '30s'",
+    # A frozen process must not keep a run's row locked.
+    "SET idle_in_transaction_session_timeout = '10s'",
+)
+_SQLITE_SESSION = (
+    "PRAGMA journal_mode = WAL",
+    "PRAGMA synchronous = NORMAL",
+    "PRAGMA foreign_keys = ON",
+)
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        # The query may hold a password too.
+        self.address = url.set(query={}).render_as_string(hide_password=True)
+        self._is_sqlite = url.get_backend_name() == "sqlite"
+        self._engine = _sqlite_engine(url) if self._is_sqlite else _postgresql_engine(url)
+        # SQLite has one writer, and makes the others sleep and retry; a lock hands over at once.
+        self._write_lock: AbstractContextManager[Any] = (
+            threading.Lock() if self._is_sqlite else nullcontext()
+        )
+        self._readers = ThreadPoolExecutor(_THREADS, "sql-read")
+        # A consult must not queue behind a big plan's steps, nor a lease's renewal behind either.
+        self._writers = {
+            "bulk": ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "sql-bulk"),
+            "urgent": ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "sql-urgent"),
+            "upkeep": ThreadPoolExecutor(2, "sql-upkeep"),
+        }
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        return await asyncio.wrap_future(self._readers.submit(self._transact, work, False))
+
+    async def write(self, work: Callable[[Connection], T], priority: Priority = "urgent") -> T:
+        return await asyncio.wrap_future(self._writers[priority].submit(self._write, work))
+
+    def close(self) -> None:
+        for threads in (self._readers, *self._writers.values()):
+            threads.shutdown(cancel_futures=True)
+        self._engine.dispose()
+
+    def _write(self, work: Callable[[Connection], T]) -> T:
+        with self._write_lock:
+            return self._transact(work, True)
+
+    def _transact(self, work: Callable[[Connection], T], writes: bool) -> T:
+        with _outages_translated(), self._engine.connect() as connection:
+            if self._is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+            try:
+                value = work(connection)
+            except exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                # The connection died in the pool, as after a restart. Nothing was committed.
+                connection.rollback()
+                value = work(connection)
+            connection.commit()
+            return value
+
+
+def database_url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.home_file("modelyard.db")))
+    try:
+        url = make_url(settings.database_url)
+    except (exc.ArgumentError, ValueError):
+        raise ConfigError(
+            "MODELYARD_DATABASE_URL should look like postgresql://USER:PASSWORD@HOST:5432/NAME"
+        ) from None
+    return url if url.drivername == "sqlite" else url.set(drivername="postgresql+psycopg")
+
+
+@contextmanager
+def _outages_translated() -> Iterator[None]:
+    try:
+        yield
+    except exc.DBAPIError as error:
+        if not (isinstance(error, exc.OperationalError) or error.connection_invalidated):
+            raise
+        raise Unavailable(
+            f"the database is unavailable: {one_line(str(error.orig), 200)}"
+        ) from None
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    arguments = {"connect_timeout": 3, "tcp_user_timeout": 15_000}
+    return _engine(url, arguments, _POSTGRESQL_SESSION)
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    if not url.database or url.database == ":memory:":
+        raise ConfigError("MODELYARD_DATABASE_URL must name a file: sqlite:////path/to/file.db")
+    path = Path(url.database)
+    try:
+        if not path.exists():
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise ConfigError(f"cannot create {path}: {error.strerror}") from None
+    return _engine(url, {"timeout": 30, "isolation_level": None}, _SQLITE_SESSION)
+
+
+def _engine(url: URL, arguments: dict[str, Any], session: tuple[str, ...]) -> Engine:
+    # Parameters hold prompts, which must not reach a log by way of an error.
+    engine = create_engine(url, connect_args=arguments, pool_size=14, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: sqlite3.Connection, _: object) -> None:
+        for statement in session:
+            connection.execute(statement)
+        connection.commit()
+
+    return engine

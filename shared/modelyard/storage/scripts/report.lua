@@ -1,0 +1,41 @@
+-- Record how an admitted call ended, and free what it held.
+--
+-- KEYS[1]  breaker:  as in admit.lua
+-- KEYS[2]  slots:    as in admit.lua
+-- KEYS[3]  failures: a sorted set of the breaker's recent failures, scored by time
+-- KEYS[4]  buckets:  the set of breakers that have failures, for reports
+local breaker, slots, failures, buckets = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local call, bucket, health = ARGV[1], ARGV[2], ARGV[3] -- "good", "bad" or "unknown"
+local cool_ms, threshold = tonumber(ARGV[4]), tonumber(ARGV[5])
+local window_ms, open_ms = tonumber(ARGV[6]), tonumber(ARGV[7])
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local state = redis.call('HMGET', breaker, 'open_until', 'probe', 'cool_until')
+local is_open, is_probe = state[1], state[2] == call
+
+redis.call('ZREM', slots, call)
+if cool_ms > 0 and now + cool_ms > tonumber(state[3] or 0) then
+  redis.call('HSET', breaker, 'cool_until', now + cool_ms)
+end
+if is_probe then
+  redis.call('HDEL', breaker, 'probe', 'probe_until')
+elseif is_open then
+  return 0 -- a call from before the breaker opened neither shortens nor extends the period
+end
+
+if health == 'good' then
+  if redis.call('SREM', buckets, bucket) == 1 then
+    redis.call('HDEL', breaker, 'open_until')
+    redis.call('DEL', failures)
+  end
+elseif health == 'bad' then
+  redis.call('SADD', buckets, bucket)
+  redis.call('ZREMRANGEBYSCORE', failures, '-inf', now - window_ms)
+  redis.call('ZADD', failures, now, call)
+  if is_probe or redis.call('ZCARD', failures) >= threshold then
+    redis.call('HSET', breaker, 'open_until', now + open_ms)
+  end
+end
+return 0

@@ -1,0 +1,170 @@
+"""The record. Times are Unix seconds on the database's clock.
+
+Text from users and models is kept in JSON columns, because PostgreSQL's text refuses NUL.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+)
+
+metadata = MetaData()
+
+
+def _run_id(*, primary_key: bool = False) -> Column[str]:
+    owner = ForeignKey("runs.id", ondelete="CASCADE")
+    return Column("run_id", String, owner, primary_key=primary_key, nullable=False)
+
+
+identity = Table("identity", metadata, Column("database_id", String, primary_key=True))
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("role", String, nullable=False),
+    Column("token_hash", String, unique=True),  # null once revoked
+    Column("monthly_budget_usd", Double),
+    Column("created_at", Double, nullable=False),
+)
+
+# Whoever runs steps: the cluster as a whole, or one embedded process.
+hosts = Table(
+    "hosts",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("seen_at", Double, nullable=False),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("kind", String, nullable=False),
+    Column("status", String, nullable=False),
+    Column("owner", String, nullable=False),
+    Column("host", String, nullable=False),
+    Column("urgent", Boolean, nullable=False),
+    Column("steps_total", Integer, nullable=False),
+    Column("steps_settled", Integer, nullable=False),
+    Column("cost_usd", Double, nullable=False),
+    Column("unpriced_attempts", Integer, nullable=False),
+    Column("max_cost_usd", Double),
+    Column("idempotency_key", String),
+    Column("request_hash", String),
+    Column("created_at", Double, nullable=False),
+    Column("finished_at", Double),
+    Column("deadline_s", Double, nullable=False),
+    Column("deadline_at", Double, nullable=False),
+    Column("title", JSON, nullable=False),
+    Column("error", JSON),
+    Index("runs_by_age", "created_at"),
+    Index("runs_by_owner", "owner", "created_at"),
+    Index("runs_by_status", "status", "created_at"),
+    Index("runs_by_idempotency_key", "owner", "idempotency_key", unique=True),
+)
+
+# Apart from `runs`, whose row is rewritten for every step: SQLite copies a whole row to change it.
+run_texts = Table(
+    "run_texts",
+    metadata,
+    _run_id(primary_key=True),
+    Column("context", JSON, nullable=False),
+    Column("input", JSON, nullable=False),
+    Column("result", JSON),
+)
+
+# One Celery chord each; the id is its group id.
+phases = Table(
+    "phases",
+    metadata,
+    Column("id", String, primary_key=True),
+    _run_id(),
+    Column("number", Integer, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("unsettled", Integer, nullable=False),
+    Column("opened_at", Double, nullable=False),
+    Column("due_at", Double),  # when the sweep stops waiting for the chord's callback
+    Column("closed_by", String),
+    Column("succeeded", Integer),
+    Column("cost_usd", Double),
+    Index("phases_by_run", "run_id"),
+    Index("phases_by_due_time", "due_at"),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    _run_id(primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("position", Integer, nullable=False),
+    Column("status", String, nullable=False),
+    # Copies of the run's, so that a user's window is filled from one index.
+    Column("host", String, nullable=False),
+    Column("owner", String, nullable=False),
+    Column("urgent", Boolean, nullable=False),
+    Column("model", String, nullable=False),
+    Column("depth", Integer, nullable=False),
+    Column("phase_id", String),
+    Column("unmet", Integer, nullable=False),
+    Column("after_any", Boolean, nullable=False),
+    Column("lease_token", String),
+    # Queued: when to publish it again. Running: when its lease ends. Otherwise null.
+    Column("due_at", Double),
+    Column("times_sent", Integer, nullable=False),
+    Column("lost_leases", Integer, nullable=False),
+    Column("reserved_usd", Double, nullable=False),
+    Column("title", JSON, nullable=False),
+    Column("needs", JSON, nullable=False),
+    Column("dependents", JSON, nullable=False),
+    Column("walk", JSON, nullable=False),
+    Column("call", JSON, nullable=False),
+    Column("result", JSON),
+    Index("steps_by_window", "host", "owner", "urgent", "status", "position"),
+    Index("steps_by_due_time", "due_at"),
+    Index("steps_by_phase", "phase_id"),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("id", String, primary_key=True),
+    _run_id(),
+    Column("step_id", String, nullable=False),
+    Column("model", String, nullable=False),
+    Column("task_type", String),
+    Column("outcome", String, nullable=False),
+    Column("error", String),
+    Column("worker", String, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("latency_ms", Integer, nullable=False),
+    Column("input_tokens", Integer, nullable=False),
+    Column("output_tokens", Integer, nullable=False),
+    Column("cost_usd", Double),
+    Column("estimated", Boolean, nullable=False),
+    Index("attempts_by_step", "run_id", "step_id"),
+    Index("attempts_by_age", "started_at"),
+)
+
+# Totals by UTC day, which outlive the runs that they came from.
+spend = Table(
+    "spend",
+    metadata,
+    Column("owner", String, primary_key=True),
+    Column("day", String, primary_key=True),
+    Column("model", String, primary_key=True),
+    Column("attempts", Integer, nullable=False),
+    Column("unpriced_attempts", Integer, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cost_usd", Double, nullable=False),
+)
