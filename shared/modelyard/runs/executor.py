@@ -1,0 +1,168 @@
+"""Run steps: claim one, take it down its chain, and store what came of it."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from modelyard.errors import Unavailable
+from modelyard.gateway.calls import (
+    Answered,
+    Attempt,
+    Deferred,
+    HandedBack,
+    Outcome,
+    OverBudget,
+    Spent,
+)
+from modelyard.gateway.chain import Errand, Gateway
+from modelyard.runs import leases
+from modelyard.runs.change import Change, Effects, Ticket
+from modelyard.runs.engine import Engine, patiently, priority_of
+from modelyard.runs.leases import Lease, Settled
+from modelyard.runs.model import MOVING, StepResult, StepStatus
+from modelyard.runs.sweep import mark_host_alive
+
+_JUST_CLAIMED_S = 0.05
+
+log = structlog.get_logger()
+
+
+class Executor:
+    def __init__(self, engine: Engine, gateway: Gateway) -> None:
+        self._engine = engine
+        self._gateway = gateway
+        self._walks: dict[str, tuple[Lease, asyncio.Task[Outcome]]] = {}
+        self._accepting = True
+        self._executions: set[asyncio.Task[object] | None] = set()
+        engine.after_commit.append(self._abort_stopped_runs)
+
+    async def execute(self, ticket: Ticket) -> Settled | None:
+        """How the step is settled, or None if this execution leaves it unsettled."""
+        if not self._accepting:
+            return None
+        self._executions.add(asyncio.current_task())
+        try:
+            claim = partial(leases.claim, ticket=ticket)
+            lease = await self._engine.change(claim, priority_of(ticket.urgent))
+            return await self._work(lease) if isinstance(lease, Lease) else lease
+        except Unavailable as error:
+            log.warning("step_left_to_sweep", run=ticket.run_id, step=ticket.step_id, cause=error)
+            return None
+        finally:
+            self._executions.discard(asyncio.current_task())
+
+    async def renew_leases(self) -> None:
+        """Also aborts the calls whose leases were withdrawn, by a cancel or by the sweep."""
+        tokens = list(self._walks)
+
+        def heartbeat(change: Change) -> set[str]:
+            mark_host_alive(change)
+            return leases.renew(change, tokens) if tokens else set()
+
+        held = await self._engine.change(heartbeat, "upkeep")
+        for token in set(tokens) - held:
+            if token in self._walks:
+                self._walks[token][1].cancel()
+
+    async def drain(self, grace_s: float) -> None:
+        """Take no more steps. Calls that outlast the grace are aborted and their steps put back."""
+        self._accepting = False
+        give_up_at = time.monotonic() + grace_s
+        while self._executions and time.monotonic() < give_up_at + 5:
+            if time.monotonic() >= give_up_at:
+                for _, walk in self._walks.values():
+                    if not walk.cancelling():
+                        walk.cancel()
+            await asyncio.wait([task for task in self._executions if task], timeout=0.05)
+
+    async def _work(self, lease: Lease) -> Settled | None:
+        log.debug("step_claimed", run=lease.run_id, step=lease.step_id)
+        books = _Books(self._engine, lease)
+        errand = Errand(lease.call, lease.prompt, lease.walk, books, lease.urgent)
+        walk = asyncio.create_task(self._gateway.run(errand))
+        # The lease is renewed until the result is stored, however long the database takes.
+        self._walks[lease.token] = (lease, walk)
+        try:
+            await asyncio.wait([walk])
+            return await self._store(lease, books.unbooked, _outcome_of(lease, walk))
+        finally:
+            walk.cancel()
+            del self._walks[lease.token]
+
+    async def _store(self, lease: Lease, made: list[Attempt], outcome: Outcome) -> Settled | None:
+        priority = priority_of(lease.urgent)
+        if isinstance(outcome, Deferred):
+            defer = partial(leases.defer, lease=lease, made=made, wait_s=outcome.wait_s)
+            await patiently(lambda: self._engine.change(defer, priority))
+            return None
+        status, result = _result_of(lease, outcome)
+        finish = partial(leases.finish, lease=lease, made=made, status=status, result=result)
+        if not await patiently(lambda: self._engine.change(finish, priority)):
+            log.info("step_fenced", run=lease.run_id, step=lease.step_id)
+            return None
+        log.debug("step_settled", run=lease.run_id, step=lease.step_id, status=status)
+        return Settled(status, result.model)
+
+    def _abort_stopped_runs(self, effects: Effects) -> None:
+        for event in effects.events:
+            if event.type == "run" and event.status not in MOVING and event.status != "succeeded":
+                for lease, walk in self._walks.values():
+                    if lease.run_id == event.run_id:
+                        walk.cancel()
+
+
+class _Books:
+    """A step's ledger. An attempt is written with whatever the step next has to write."""
+
+    def __init__(self, engine: Engine, lease: Lease) -> None:
+        self.capped = lease.capped
+        self.unbooked: list[Attempt] = []
+        self._engine = engine
+        self._lease = lease
+        self._claimed_at = time.monotonic()
+
+    def record(self, attempt: Attempt) -> None:
+        self.unbooked.append(attempt)
+
+    async def reserve(self, usd: float) -> OverBudget | Deferred | None:
+        # Later attempts go to SQL even when free, to learn that the run has not been cancelled.
+        just_claimed = time.monotonic() - self._claimed_at < _JUST_CLAIMED_S
+        if just_claimed and not usd and not self.unbooked:
+            return None
+        reserve = partial(leases.reserve, lease=self._lease, made=list(self.unbooked), usd=usd)
+        refusal = await patiently(
+            lambda: self._engine.change(reserve, priority_of(self._lease.urgent))
+        )
+        self.unbooked.clear()
+        return refusal
+
+
+def _outcome_of(lease: Lease, walk: asyncio.Task[Outcome]) -> Outcome:
+    try:
+        with suppress(asyncio.CancelledError, Unavailable):
+            return walk.result()
+    except Exception as bug:
+        log.exception("step_crashed", run=lease.run_id, step=lease.step_id)
+        return Spent(f"Modelyard failed ({type(bug).__name__}); the worker's log has the details")
+    return Deferred(0)
+
+
+def _result_of(
+    lease: Lease, outcome: Answered | HandedBack | Spent | OverBudget
+) -> tuple[StepStatus, StepResult]:
+    if isinstance(outcome, Answered):
+        notes = [f"{title} was cut to fit this model." for title in outcome.cut_attachments]
+        return "succeeded", StepResult(
+            model=outcome.model, output=outcome.text, cut_short=outcome.cut_short, notes=notes
+        )
+    result = StepResult(model=lease.call.model, error=outcome.reason)
+    if isinstance(outcome, OverBudget):
+        return "over_budget", result
+    result.prompt = lease.prompt.transcript()
+    if isinstance(outcome, Spent):
+        return "failed", result
+    result.use_model = outcome.use_model
+    return "handed_back", result

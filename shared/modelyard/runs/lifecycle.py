@@ -1,0 +1,234 @@
+"""A run from its submission to its end: phases close, the workflow speaks, or it is stopped."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+import structlog
+from sqlalchemy import Connection, func, insert, select, update
+
+from modelyard.errors import Conflict
+from modelyard.gateway.calls import Walk
+from modelyard.runs.change import AnyRow, Change
+from modelyard.runs.graph import layers
+from modelyard.runs.model import (
+    MOVING,
+    UNSETTLED,
+    Blueprint,
+    Conclusion,
+    Expansion,
+    RunError,
+    RunStatus,
+    SettledStep,
+    StepResult,
+    StepSpec,
+    Terms,
+)
+from modelyard.runs.scheduling import UNCLAIMED, open_phases, release
+from modelyard.storage.dialects import NOW, upsert
+from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
+
+log = structlog.get_logger()
+
+
+def submit(change: Change, blueprint: Blueprint, terms: Terms) -> str:
+    deadline_s = terms.deadline_s or change.limits.deadline_s
+    run = change.sql.execute(
+        upsert(change.sql, runs)
+        .values(
+            id=secrets.token_hex(8),
+            kind=blueprint.kind,
+            title=blueprint.title,
+            status="queued",
+            owner=terms.owner,
+            host=change.host,
+            urgent=blueprint.urgent,
+            steps_total=len(blueprint.steps),
+            steps_settled=0,
+            cost_usd=0.0,
+            unpriced_attempts=0,
+            max_cost_usd=terms.max_cost_usd,
+            idempotency_key=terms.idempotency_key,
+            request_hash=terms.request_hash,
+            created_at=NOW,
+            deadline_s=deadline_s,
+            deadline_at=NOW + deadline_s,
+        )
+        .on_conflict_do_nothing(index_elements=["owner", "idempotency_key"])
+        .returning(runs)
+    ).first()
+    if run is None:
+        return str(earlier_submission(change.sql, terms))
+    change.sql.execute(
+        insert(run_texts),
+        {"run_id": run.id, "context": blueprint.context, "input": blueprint.input},
+    )
+    _add_steps(change, run, blueprint.steps, first_position=0, first_depth=1)
+    return str(run.id)
+
+
+def earlier_submission(sql: Connection, terms: Terms) -> str | None:
+    """The run that this idempotency key has already started, if any."""
+    earlier = sql.execute(
+        select(runs.c.id, runs.c.request_hash).where(
+            runs.c.owner == terms.owner, runs.c.idempotency_key == terms.idempotency_key
+        )
+    ).first()
+    if earlier and earlier.request_hash != terms.request_hash:
+        raise Conflict(
+            f"this idempotency key started run {earlier.id} with another request; use a new key"
+        )
+    return earlier.id if earlier else None
+
+
+def close_phase(
+    change: Change, run_id: str, phase_id: str, by: Literal["callback", "sweep"]
+) -> bool:
+    """Close a phase whose steps have all settled, and the run if nothing is left."""
+    if (run := change.lock_run(run_id)) is None:
+        return False
+    members = steps.c.phase_id == phase_id
+    # A subquery for each step, because a join lets the planner scan the whole run for each phase.
+    step_cost = select(func.sum(attempts.c.cost_usd)).where(
+        attempts.c.run_id == steps.c.run_id, attempts.c.step_id == steps.c.id
+    )
+    totals = change.sql.execute(
+        select(steps.c.status, step_cost.scalar_subquery().label("cost_usd")).where(members)
+    ).all()
+    number = change.sql.scalar(
+        update(phases)
+        .where(phases.c.id == phase_id, phases.c.unsettled == 0, phases.c.closed_by.is_(None))
+        .values(
+            closed_by=by,
+            due_at=None,
+            succeeded=sum(step.status == "succeeded" for step in totals),
+            cost_usd=sum(step.cost_usd or 0.0 for step in totals),
+        )
+        .returning(phases.c.number)
+    )
+    if number is None:
+        return False
+    change.announce(run, "phase", "closed", phase=number)
+    advance_if_idle(change, run)
+    return True
+
+
+def advance_if_idle(change: Change, run: AnyRow) -> None:
+    """Once every step has settled and every phase is closed, ask the workflow what follows."""
+    if run.status not in MOVING or run.steps_settled < run.steps_total:
+        return
+    still_open = select(phases.c.id).where(phases.c.run_id == run.id, phases.c.closed_by.is_(None))
+    if change.sql.scalar(still_open.limit(1)):
+        return
+    rows = change.sql.execute(
+        select(steps.c.id, steps.c.status, steps.c.depth, steps.c.model, steps.c.result)
+        .where(steps.c.run_id == run.id)
+        .order_by(steps.c.position)
+    ).all()
+    match _ask_workflow(change, run, rows):
+        case Expansion(more):
+            total = run.steps_total + len(more)
+            change.sql.execute(update(runs).where(runs.c.id == run.id).values(steps_total=total))
+            _add_steps(change, run, more, len(rows), 1 + max(row.depth for row in rows))
+        case Conclusion(status, result, error):
+            texts = update(run_texts).where(run_texts.c.run_id == run.id)
+            change.sql.execute(texts.values(result=result))
+            _end(change, run, status, error)
+
+
+def cancel(change: Change, run_id: str) -> None:
+    """Cancelling a run that has ended changes nothing, so a retried cancel is harmless."""
+    run = change.lock_run(run_id)
+    if run and run.status in (*MOVING, "waiting"):
+        stop(change, run, "cancelled", None)
+
+
+def stop(change: Change, run: AnyRow, status: RunStatus, error: RunError | None) -> None:
+    """End a locked run now. Workers abort their calls when they find their leases gone."""
+    change.sql.execute(
+        update(steps)
+        .where(steps.c.run_id == run.id, steps.c.status.in_(UNSETTLED))
+        .values(status="cancelled", **UNCLAIMED)
+    )
+    change.sql.execute(
+        update(phases)
+        .where(phases.c.run_id == run.id, phases.c.closed_by.is_(None))
+        .values(closed_by="stop", unsettled=0, due_at=None)
+    )
+    _end(change, run, status, error)
+    release(change, run.owner, run.urgent)
+
+
+def _ask_workflow(change: Change, run: AnyRow, rows: Sequence[AnyRow]) -> Expansion | Conclusion:
+    settled = [
+        SettledStep(
+            row.id, row.status, StepResult.model_validate(row.result or {"model": row.model})
+        )
+        for row in rows
+    ]
+    input = select(run_texts.c.input).where(run_texts.c.run_id == run.id)
+    stored_input = change.sql.execute(input).scalar_one()
+    try:
+        return change.workflows[run.kind].advance(stored_input, settled)
+    except Exception:
+        # Raising would roll back the paid result that brought us here, and do so again and again.
+        log.exception("workflow_crashed", run=run.id, kind=run.kind)
+        message = "Modelyard failed while concluding this run; the server's log has the details"
+        return Conclusion("failed", None, RunError(code="internal_error", message=message))
+
+
+def _end(change: Change, run: AnyRow, status: RunStatus, error: RunError | None) -> None:
+    change.sql.execute(
+        update(runs)
+        .where(runs.c.id == run.id)
+        .values(
+            status=status,
+            error=error and error.model_dump(),
+            steps_settled=runs.c.steps_total,
+            finished_at=None if status == "waiting" else NOW,
+        )
+    )
+    change.announce(run, "run", status, settled=run.steps_total)
+
+
+def _add_steps(
+    change: Change, run: AnyRow, specs: Sequence[StepSpec], first_position: int, first_depth: int
+) -> None:
+    """Add steps whose other dependencies, if they have any, have already settled."""
+    by_depth = enumerate(layers({spec.id: spec.needs for spec in specs}), first_depth)
+    depths = {id: depth for depth, layer in by_depth for id in layer}
+    phase_ids = open_phases(change, run.id, depths)
+    dependents = defaultdict(list)
+    for spec in specs:
+        for needed in spec.needs:
+            dependents[needed].append(spec.id)
+    rows = []
+    for position, spec in enumerate(specs, first_position):
+        unmet = sum(needed in depths for needed in spec.needs)
+        rows.append(
+            {
+                "run_id": run.id,
+                "id": spec.id,
+                "position": position,
+                "status": "pending" if unmet else "ready",
+                "host": run.host,
+                "owner": run.owner,
+                "urgent": run.urgent,
+                "model": spec.call.model,
+                "depth": depths[spec.id],
+                "phase_id": phase_ids.get(depths[spec.id]),
+                "unmet": unmet,
+                "after_any": spec.after_any,
+                "times_sent": 0,
+                "lost_leases": 0,
+                "reserved_usd": 0.0,
+                "title": spec.title,
+                "needs": list(spec.needs),
+                "dependents": dependents[spec.id],
+                "walk": Walk(rungs=spec.call.chain).model_dump(exclude_defaults=True),
+                "call": spec.call.model_dump(exclude_defaults=True),
+            }
+        )
+    change.sql.execute(insert(steps), rows)
+    release(change, run.owner, run.urgent)

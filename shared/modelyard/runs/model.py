@@ -1,0 +1,120 @@
+"""Runs and steps, as workflows see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel, Field
+
+from modelyard.gateway.calls import Call
+
+Json = dict[str, Any]
+
+RunStatus = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
+StepStatus = Literal[
+    "pending",  # its dependencies have not finished
+    "ready",  # held in SQL until its owner's window has room
+    "queued",
+    "running",
+    "succeeded",
+    "failed",
+    "skipped",  # a dependency failed
+    "handed_back",
+    "over_budget",
+    "held",  # a dependency waits for the caller
+    "cancelled",
+]
+
+MOVING: tuple[RunStatus, ...] = ("queued", "running")
+UNSETTLED: tuple[StepStatus, ...] = ("pending", "ready", "queued", "running")
+AWAITING_CALLER: tuple[StepStatus, ...] = ("handed_back", "over_budget", "held")
+
+
+@dataclass(frozen=True)
+class StepSpec:
+    """A step to be run. It is sent the run's context and the output of each step it needs."""
+
+    id: str
+    call: Call
+    title: str = ""
+    needs: Sequence[str] = ()
+    # Run once the needed steps have settled in any way, not only once they have succeeded.
+    after_any: bool = False
+
+
+class StepResult(BaseModel):
+    """`model` is the rung that answered or, failing that, the name that was asked for."""
+
+    model: str
+    output: str | None = None
+    cut_short: bool = False
+    notes: list[str] = Field(default_factory=list)
+    error: str | None = None
+    # For a step with no answer: what was asked, and the model that the caller should use for it.
+    prompt: str | None = None
+    use_model: str | None = None
+
+
+@dataclass(frozen=True)
+class SettledStep:
+    id: str
+    status: StepStatus
+    result: StepResult
+
+
+class RunError(BaseModel):
+    code: str
+    message: str
+
+
+class RunEvent(BaseModel):
+    """News of a run. It carries no prompt and no output."""
+
+    run_id: str
+    type: Literal["run", "phase", "step"]
+    status: str
+    step: str | None = None
+    phase: int | None = None
+    model: str | None = None
+    settled: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A run to be started. `urgent` marks one that a person is waiting on."""
+
+    kind: str
+    title: str
+    steps: Sequence[StepSpec]
+    urgent: bool
+    context: str = ""
+    input: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Whose run it is, and within what limits."""
+
+    owner: str
+    max_cost_usd: float | None = None
+    deadline_s: float | None = None
+    idempotency_key: str | None = None
+    request_hash: str | None = None
+
+
+@dataclass(frozen=True)
+class Expansion:
+    steps: Sequence[StepSpec]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    status: Literal["waiting", "succeeded", "failed"]
+    result: Json | None
+    error: RunError | None = None
+
+
+class Workflow(Protocol):
+    def advance(self, input: Json, steps: Sequence[SettledStep]) -> Expansion | Conclusion:
+        """Say what follows once every step has settled. It must be pure, and quick."""

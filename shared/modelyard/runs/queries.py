@@ -1,0 +1,127 @@
+"""Read the record. An `owner` of None is an admin's view, which has everybody's runs."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, func, select, true
+
+from modelyard.errors import NotFound
+from modelyard.gateway.calls import Attempt, Call
+from modelyard.runs.change import AnyRow
+from modelyard.runs.model import Json, RunEvent, RunStatus, StepResult
+from modelyard.runs.views import PhaseView, RunSummary, RunView, Spending, SpendReport, StepView
+from modelyard.storage.tables import attempts, phases, run_texts, runs, spend, steps
+
+_ATTEMPTS_FOR_QUALITY = 20_000
+
+
+def progress(sql: Connection, run_id: str, owner: str | None) -> RunEvent:
+    run = _find(sql, run_id, owner)
+    return RunEvent(
+        run_id=run.id,
+        type="run",
+        status=run.status,
+        settled=run.steps_settled,
+        total=run.steps_total,
+    )
+
+
+def view(sql: Connection, run_id: str, owner: str | None) -> RunView:
+    # The run is read first: if it says that it has stopped, the steps read next are final.
+    run = _find(sql, run_id, owner, run_texts.c.result)
+    made = defaultdict(list)
+    in_order = select(attempts).where(attempts.c.run_id == run_id).order_by(attempts.c.started_at)
+    for row in sql.execute(in_order).mappings():
+        made[row["step_id"]].append(Attempt.model_validate(row))
+    step_rows = sql.execute(
+        select(
+            *(steps.c.id, steps.c.title, steps.c.status, steps.c.depth.label("phase")),
+            *(steps.c.needs, steps.c.model, steps.c.result),
+        )
+        .where(steps.c.run_id == run_id)
+        .order_by(steps.c.position)
+    )
+    step_views = [
+        StepView.model_validate(row._asdict() | (row.result or {}) | {"attempts": made[row.id]})
+        for row in step_rows
+    ]
+    every_attempt = [attempt for step in step_views for attempt in step.attempts]
+    return RunView(
+        **_summary(run),
+        input_tokens=sum(attempt.input_tokens for attempt in every_attempt),
+        output_tokens=sum(attempt.output_tokens for attempt in every_attempt),
+        phases=_phases(sql, run_id) if run.steps_total > 1 else [],
+        steps=step_views,
+    )
+
+
+def summaries(
+    sql: Connection,
+    owner: str | None,
+    status: RunStatus | None,
+    kind: str | None,
+    limit: int,
+    offset: int,
+) -> list[RunSummary]:
+    newest = select(runs).where(_owned_by(owner)).order_by(runs.c.created_at.desc())
+    if status:
+        newest = newest.where(runs.c.status == status)
+    if kind:
+        newest = newest.where(runs.c.kind == kind)
+    return [RunSummary(**_summary(run)) for run in sql.execute(newest.limit(limit).offset(offset))]
+
+
+def last_exchange(
+    sql: Connection, run_id: str, owner: str | None
+) -> tuple[str, Json, Call, StepResult | None]:
+    """A run's kind and input, with the call and the result of its last step."""
+    run = _find(sql, run_id, owner, run_texts.c.input)
+    last = select(steps.c.call, steps.c.result).where(steps.c.run_id == run_id)
+    step = sql.execute(last.order_by(steps.c.position.desc()).limit(1)).one()
+    result = StepResult.model_validate(step.result) if step.result else None
+    return run.kind, run.input, Call.model_validate(step.call), result
+
+
+def recent_attempts(sql: Connection) -> list[Attempt]:
+    newest = select(attempts).order_by(attempts.c.started_at.desc()).limit(_ATTEMPTS_FOR_QUALITY)
+    return [Attempt.model_validate(row) for row in sql.execute(newest).mappings()][::-1]
+
+
+def spending(
+    sql: Connection, owner: str | None, since: str, models: Collection[str] | None
+) -> SpendReport:
+    chosen = (spend.c.day >= since) & (spend.c.owner == owner if owner else true())
+    if models is not None:
+        chosen &= spend.c.model.in_(models)
+    sums = [func.sum(spend.c[name]).label(name) for name in Spending.model_fields]
+
+    def by(key: ColumnElement[str]) -> dict[str, Spending]:
+        rows = sql.execute(select(key, *sums).where(chosen).group_by(key).order_by(key))
+        return {row[0]: Spending.model_validate(row._asdict()) for row in rows}
+
+    return SpendReport(
+        since=since, by_user=by(spend.c.owner), by_model=by(spend.c.model), by_day=by(spend.c.day)
+    )
+
+
+def _find(sql: Connection, run_id: str, owner: str | None, *texts: ColumnElement[Any]) -> AnyRow:
+    found = select(runs, *texts).where(runs.c.id == run_id, _owned_by(owner))
+    if (run := sql.execute(found.join(run_texts) if texts else found).first()) is None:
+        raise NotFound(f"there is no run {run_id}; list your runs to see their ids")
+    return run
+
+
+def _owned_by(owner: str | None) -> ColumnElement[bool]:
+    return true() if owner is None else runs.c.owner == owner
+
+
+def _summary(run: AnyRow) -> dict[str, Any]:
+    unknown = run.unpriced_attempts and not run.cost_usd
+    return run._asdict() | {"cost_usd": None if unknown else round(run.cost_usd, 10)}
+
+
+def _phases(sql: Connection, run_id: str) -> list[PhaseView]:
+    opened = select(phases).where(phases.c.run_id == run_id)
+    rows = sql.execute(opened.order_by(phases.c.opened_at, phases.c.number)).mappings()
+    return [PhaseView.model_validate(row) for row in rows]

@@ -1,0 +1,149 @@
+"""Repairs that any worker may make at any time. Each is idempotent, and decided from SQL alone."""
+
+import random
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import ColumnElement, Select, and_, case, delete, literal, select, tuple_, update
+
+from modelyard.runs.change import TICKET_COLUMNS, Change, is_step, ticket_for
+from modelyard.runs.lifecycle import advance_if_idle, close_phase, stop
+from modelyard.runs.model import MOVING, UNSETTLED, RunError, StepResult
+from modelyard.runs.scheduling import REPUBLISH_AFTER_S, UNCLAIMED, release, settle
+from modelyard.storage.dialects import NOW, upsert
+from modelyard.storage.tables import hosts, phases, runs, steps
+
+Repair = Callable[[Change], object]
+
+_LONGEST_REPUBLISH_S = 15.0
+_BATCH = 1000
+
+
+def mark_host_alive(change: Change) -> None:
+    row = upsert(change.sql, hosts).values(name=change.host, seen_at=NOW)
+    change.sql.execute(row.on_conflict_do_update(index_elements=["name"], set_={"seen_at": NOW}))
+
+
+def mark_host_gone(change: Change) -> None:
+    change.sql.execute(delete(hosts).where(hosts.c.name == change.host))
+
+
+def find_repairs(change: Change, *, reaps: bool, adopts: bool) -> list[Repair]:
+    """What is due. Each repair is a transaction of its own, so none holds two runs' locks."""
+    repairs: list[Repair] = []
+    moving = select(runs.c.id).where(runs.c.status.in_(MOVING)).limit(_BATCH)
+    if reaps and adopts:
+        orphans = moving.where(runs.c.host != change.host, runs.c.host.not_in(_live_hosts(change)))
+        repairs += [partial(_adopt, run_id=id) for id in change.sql.scalars(orphans)]
+    if reaps:
+        lapsed = select(steps.c.run_id).distinct().where(_is_due(change, "running"))
+        repairs += [partial(_reap, run_id=id) for id in change.sql.scalars(lapsed)]
+    overdue = moving.where(runs.c.deadline_at < NOW)
+    repairs += [partial(_end_overdue, run_id=id) for id in change.sql.scalars(overdue)]
+    forgotten = (
+        select(phases.c.run_id, phases.c.id)
+        .join(runs)
+        .where(phases.c.due_at < NOW, runs.c.host == change.host)
+        .limit(_BATCH)
+    )
+    for run_id, phase_id in change.sql.execute(forgotten):
+        repairs.append(partial(close_phase, run_id=run_id, phase_id=phase_id, by="sweep"))
+    return [*repairs, _publish_what_is_due]
+
+
+def republish_all(change: Change) -> None:
+    """After a wipe no message is left, however lately it was sent."""
+    _republish(
+        change, _is_due(change, "queued", by=NOW + _LONGEST_REPUBLISH_S), times_sent=literal(0)
+    )
+
+
+def prune(change: Change) -> bool:
+    """Delete a batch of the runs that are past retention. True if there may be more."""
+    change.sql.execute(delete(hosts).where(hosts.c.seen_at < NOW - 3600))
+    if change.limits.retention_days is None:
+        return False
+    cutoff = NOW - change.limits.retention_days * 86400
+    old = select(runs.c.id).where(runs.c.created_at < cutoff, runs.c.finished_at < cutoff)
+    batch = old.limit(100).with_for_update(skip_locked=True).correlate(None)
+    return change.sql.execute(delete(runs).where(runs.c.id.in_(batch))).rowcount > 0
+
+
+def _live_hosts(change: Change) -> Select[str]:
+    return select(hosts.c.name).where(hosts.c.seen_at > NOW - change.limits.lease_s)
+
+
+def _is_due(change: Change, status: str, by: ColumnElement[float] = NOW) -> ColumnElement[bool]:
+    return and_(steps.c.due_at < by, steps.c.status == status, steps.c.host == change.host)
+
+
+def _adopt(change: Change, run_id: str) -> None:
+    run = change.lock_run(run_id)
+    if run is None or run.status not in MOVING:
+        return
+    if run.host in change.sql.scalars(_live_hosts(change)).all():
+        return
+    change.sql.execute(update(runs).where(runs.c.id == run_id).values(host=change.host))
+    change.sql.execute(
+        update(steps)
+        .where(steps.c.run_id == run_id, steps.c.status.in_(UNSETTLED))
+        .values(
+            host=change.host,
+            due_at=case((steps.c.status == "queued", NOW - 1), else_=steps.c.due_at),
+        )
+    )
+    _reap(change, run_id)
+
+
+def _reap(change: Change, run_id: str) -> None:
+    if (run := change.lock_run(run_id)) is None:
+        return
+    lapsed = change.sql.execute(
+        select(*TICKET_COLUMNS, steps.c.lost_leases, steps.c.model)
+        .where(steps.c.run_id == run_id, _is_due(change, "running"))
+        .with_for_update()
+    ).all()
+    for step in lapsed:
+        lost = step.lost_leases + 1
+        if lost >= change.limits.max_lost_leases:
+            error = f"its worker died {lost} times while running it; resume the run to try again"
+            run = settle(change, run, step.id, "failed", StepResult(model=step.model, error=error))
+            if step.phase_id:
+                change.effects.to_report.append(ticket_for(step))
+            continue
+        # Steps that keep dying together are spread out, so that the guilty one dies alone.
+        wait_s = random.uniform(0, change.limits.lease_s * (lost - 2)) if lost > 2 else -1
+        values = {"status": "queued", "due_at": NOW + wait_s, "times_sent": 0, "lost_leases": lost}
+        change.sql.execute(update(steps).where(is_step(run_id, step.id)).values(UNCLAIMED | values))
+        change.announce(run, "step", "queued", step=step.id)
+    advance_if_idle(change, run)
+
+
+def _end_overdue(change: Change, run_id: str) -> None:
+    run = change.lock_run(run_id)
+    still_overdue = select(runs.c.id).where(runs.c.id == run_id, runs.c.deadline_at < NOW)
+    if run and run.status in MOVING and change.sql.scalar(still_overdue):
+        message = f"the run passed its deadline of {run.deadline_s:g} s; resume it to go on"
+        stop(change, run, "failed", RunError(code="deadline_exceeded", message=message))
+
+
+def _publish_what_is_due(change: Change) -> None:
+    _republish(change, _is_due(change, "queued"), steps.c.times_sent)
+    windows = select(runs.c.owner, runs.c.urgent).distinct()
+    moving = windows.where(runs.c.status.in_(MOVING), runs.c.host == change.host)
+    for owner, urgent in change.sql.execute(moving).all():
+        release(change, owner, urgent)
+
+
+def _republish(change: Change, which: ColumnElement[bool], times_sent: ColumnElement[int]) -> None:
+    """A duplicate is harmless, but they are spaced ever wider in case workers are just busy."""
+    due = select(steps.c.run_id, steps.c.id).where(which).with_for_update(skip_locked=True)
+    wait_s = REPUBLISH_AFTER_S * (times_sent + 1)
+    capped_wait_s = case((wait_s > _LONGEST_REPUBLISH_S, _LONGEST_REPUBLISH_S), else_=wait_s)
+    republished = change.sql.execute(
+        update(steps)
+        .where(tuple_(steps.c.run_id, steps.c.id).in_(due.correlate(None)))
+        .values(due_at=NOW + capped_wait_s, times_sent=times_sent + 1)
+        .returning(*TICKET_COLUMNS)
+    )
+    change.effects.to_run += map(ticket_for, republished)

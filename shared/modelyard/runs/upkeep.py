@@ -1,0 +1,60 @@
+"""What a process that runs steps does once a second, for as long as it lives."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import structlog
+
+from modelyard.errors import ModelyardError
+from modelyard.runs import sweep
+from modelyard.runs.engine import Engine
+from modelyard.runs.executor import Executor
+
+TICK_S = 1.0
+
+log = structlog.get_logger()
+
+
+class Upkeep:
+    def __init__(self, engine: Engine, executor: Executor, *, adopts: bool) -> None:
+        self._engine = engine
+        self._executor = executor
+        self._adopts = adopts
+        self._last_beat_at = self._steady_since = -float("inf")
+
+    async def beat(self) -> None:
+        await self._executor.renew_leases()
+        if not self._is_beating():
+            self._steady_since = time.monotonic()
+        self._last_beat_at = time.monotonic()
+
+    async def sweep(self) -> None:
+        # After an outage every lease looks lapsed, so their holders get time to renew them.
+        reaps = self._is_beating() and time.monotonic() - self._steady_since >= 2 * TICK_S
+        find = partial(sweep.find_repairs, reaps=reaps, adopts=self._adopts)
+        for repair in await self._engine.change(find, "upkeep"):
+            await self._engine.change(repair, "upkeep")
+
+    async def prune(self) -> None:
+        while await self._engine.change(sweep.prune, "bulk"):
+            pass
+
+    def _is_beating(self) -> bool:
+        return time.monotonic() - self._last_beat_at < 3 * TICK_S
+
+
+async def every(interval_s: float, work: Callable[[], Awaitable[object]]) -> None:
+    """Repeat `work` until cancelled. A failure is logged, once, and does not end the repeating."""
+    failing = False
+    while True:
+        await asyncio.sleep(interval_s)
+        try:
+            await work()
+            failing = False
+        except Exception as error:
+            if not failing:
+                expected = isinstance(error, ModelyardError)
+                log.warning("upkeep_failed", job=work.__name__, cause=error, exc_info=not expected)
+            failing = True
