@@ -1,0 +1,179 @@
+"""Ask one model one question: routed by the table, or by one of the provider presets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from modelyard.callers import Caller
+from modelyard.catalog.schema import CALLER, Effort, Rung
+from modelyard.errors import InvalidRequest
+from modelyard.gateway.calls import Call
+from modelyard.gateway.prices import largest_cost
+from modelyard.operations.operation import RunId, RunOptions
+from modelyard.providers.messages import Message, Prompt
+from modelyard.routing.vocabulary import TaskType
+from modelyard.runs.model import Terms
+from modelyard.runs.views import RunRef
+from modelyard.validation import ModelName, Strict, Text, check_size
+from modelyard.workflows import consult as workflow
+from modelyard.workflows.router import Conditions, Route
+
+if TYPE_CHECKING:
+    from modelyard.service import Service
+
+
+class Steering(Strict):
+    """How a caller can overrule routing."""
+
+    model: ModelName | None = Field(None, description="A name, or provider:id. Default: routed.")
+    task_type: TaskType | None = None
+    complexity: int | None = Field(None, ge=0, le=10)
+    agent: str | None = Field(None, description="A role, instead of the routed one.")
+    unattended: bool = Field(False, description="Use a model where routing would hand back.")
+
+
+class RouteRequest(Steering):
+    prompt: Text
+    effort: Effort | None = None
+    local_only: bool = False
+
+
+class Question(RunOptions):
+    prompt: Text
+    context: str = Field("", description="Material to read first.")
+    max_tokens: int | None = Field(None, ge=1, le=1_000_000)
+    effort: Effort | None = None
+    continue_from: RunId | None = Field(None, description="The run id of an earlier consult.")
+
+
+class ConsultRequest(Steering, Question):
+    pass
+
+
+class QuestionWithModel(Question):
+    model: ModelName | None = None
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A provider's tool. With no model named, `target` is used; a provider's tier picks one."""
+
+    target: str
+    max_tokens: int = 4096
+    effort: Effort | None = None
+    role: str | None = None
+    role_without_intent: str | None = None
+    # Whether an alias stands for the whole chain of that name, not for this provider alone.
+    prefers_chains: bool = False
+
+    async def __call__(self, service: Service, caller: Caller, question: Question) -> RunRef:
+        terms = question.terms(caller, self.target)
+        if earlier := await service.engine.earlier_submission(terms):
+            return RunRef(id=earlier)
+        thread = await _thread(service, caller, question)
+        conditions = await service.conditions(
+            thread.local_only, effort=question.effort or self.effort
+        )
+        model = self._model(service, getattr(question, "model", None))
+        route = service.router.route(question.prompt, conditions, model=model, agent=self.role)
+        if not (self.role or route.intent):
+            route = route.model_copy(update={"agent": self.role_without_intent})
+        level = service.catalog.level(question.effort)
+        max_tokens = level.max_tokens if question.effort else self.max_tokens
+        return await _start(service, caller, question, terms, thread, route, conditions, max_tokens)
+
+    def _model(self, service: Service, named: str | None) -> str:
+        if named is None:
+            return self.target
+        rung = f"{self.target}:{named}"
+        chain = service.catalog.models[named].chain if named in service.catalog.models else ()
+        return named if self.prefers_chains and rung in chain else rung
+
+
+async def route(service: Service, caller: Caller, request: RouteRequest) -> Route:
+    conditions = await service.conditions(request.local_only, request.unattended, request.effort)
+    return _steered(service, request.prompt, request, conditions, request.model)
+
+
+async def consult(service: Service, caller: Caller, request: ConsultRequest) -> RunRef:
+    terms = request.terms(caller, "consult")
+    if earlier := await service.engine.earlier_submission(terms):
+        return RunRef(id=earlier)
+    thread = await _thread(service, caller, request)
+    conditions = await service.conditions(thread.local_only, request.unattended, request.effort)
+    # A follow-up such as "why?" says nothing to route by, so it stays where the thread is.
+    decided = _steered(service, request.prompt, request, conditions, request.model or thread.model)
+    max_tokens = service.catalog.level(request.effort).max_tokens
+    return await _start(service, caller, request, terms, thread, decided, conditions, max_tokens)
+
+
+@dataclass(frozen=True)
+class _Thread:
+    local_only: bool
+    history: tuple[Message, ...] = ()
+    model: str | None = None
+
+
+async def _thread(service: Service, caller: Caller, question: Question) -> _Thread:
+    if question.continue_from is None:
+        return _Thread(question.local_only)
+    kind, input, call, result = await service.engine.last_exchange(
+        question.continue_from, caller.sees
+    )
+    if kind != workflow.KIND or result is None or result.output is None:
+        raise InvalidRequest(
+            f"run {question.continue_from} is not a consult with an answer, so it cannot be "
+            "continued; pass what matters as context instead"
+        )
+    asked = Message(role="user", content=call.text)
+    history = (*call.history, asked, Message(role="assistant", content=result.output))
+    answered_first = call.chain[0] == Rung.parse(result.model)
+    model = call.model if answered_first or ":" not in result.model else result.model
+    # What was kept from hosted providers must not reach one as history.
+    return _Thread(question.local_only or input["local_only"], history, model)
+
+
+def _steered(
+    service: Service, prompt: str, steering: Steering, conditions: Conditions, model: str | None
+) -> Route:
+    return service.router.route(
+        prompt,
+        conditions,
+        model=model,
+        task_type=steering.task_type,
+        complexity=steering.complexity,
+        agent=steering.agent,
+    )
+
+
+async def _start(
+    service: Service,
+    caller: Caller,
+    question: Question,
+    terms: Terms,
+    thread: _Thread,
+    route: Route,
+    conditions: Conditions,
+    default_max_tokens: int,
+) -> RunRef:
+    call = Call(
+        model=route.model,
+        chain=route.rungs,
+        text=Prompt(question.prompt, context=question.context).user_text(),
+        max_tokens=question.max_tokens or default_max_tokens,
+        system=service.router.system_prompt(route),
+        history=thread.history,
+        effort=conditions.effort,
+        task_type=route.task_type,
+    )
+    size = Prompt(call.text, history=call.history).byte_count()
+    check_size(size, "the conversation" if call.history else "the prompt with its context")
+    first = Rung.parse(route.first_available or CALLER)
+    if caller.monthly_budget_usd is not None and first.provider != CALLER:
+        usd = largest_cost(service.catalog, first, size, call.max_tokens)
+        await service.users.check_can_spend(caller, usd or 0.0)
+    blueprint = workflow.blueprint(question.prompt, route, call, local_only=thread.local_only)
+    return RunRef(id=await service.engine.submit(blueprint, terms))

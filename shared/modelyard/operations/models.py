@@ -1,0 +1,98 @@
+"""What can be asked, answered from what workers advertise."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel
+
+from modelyard.callers import Caller
+from modelyard.catalog.chains import model_names, resolve
+from modelyard.catalog.schema import CALLER, LOCAL, Rung
+from modelyard.gateway.reports import BreakerState, bucket_of
+from modelyard.operations.operation import NoArguments
+from modelyard.providers.inventory import LocalServer
+
+if TYPE_CHECKING:
+    from modelyard.service import Service
+
+NO_PROVIDERS = (
+    "No provider is set up, so all work is handed back. Set a key such as OPENROUTER_API_KEY, "
+    "or start a local model server; `modelyard doctor` lists the choices."
+)
+
+
+class ModelEntry(BaseModel):
+    """`name` is the rung that would answer now, or else the first in the chain."""
+
+    id: str
+    object: Literal["model"] = "model"
+    name: str
+    owned_by: str
+    available: bool
+    status: str
+    tool: str
+    best_for: str
+
+
+class ModelList(BaseModel):
+    object: Literal["list"] = "list"
+    data: list[ModelEntry]
+    breakers: dict[str, BreakerState]
+    note: str | None
+
+
+class WorkersServer(LocalServer):
+    worker: str
+
+
+class LocalModels(BaseModel):
+    servers: list[WorkersServer]
+    note: str | None
+
+
+async def list_models(service: Service, caller: Caller, request: NoArguments) -> ModelList:
+    conditions = await service.conditions()
+    breakers = await service.gate.breakers()
+    names = [*model_names(service.catalog), *(f"{LOCAL}:{id}" for id in conditions.local_models)]
+    return ModelList(
+        data=[_entry(service, name, breakers) for name in dict.fromkeys(names)],
+        breakers=breakers,
+        note=None if conditions.providers else NO_PROVIDERS,
+    )
+
+
+async def list_local_models(service: Service, caller: Caller, request: NoArguments) -> LocalModels:
+    await service.look_for_local_server()
+    await service.workers()
+    found = service.roster.local_servers()
+    return LocalModels(
+        servers=[WorkersServer(worker=worker, **dict(server)) for worker, server in found.items()],
+        note=None if found else service.roster.why_unserved(Rung(LOCAL, "")),
+    )
+
+
+def _entry(service: Service, name: str, breakers: dict[str, BreakerState]) -> ModelEntry:
+    chain = resolve(service.catalog, name)
+    usable = [rung for rung in chain if _obstacle(service, rung, breakers) is None]
+    rung = usable[0] if usable else chain[0]
+    status = "ready" if rung == chain[0] else "ready, by fallback"
+    model = service.catalog.models.get(name)
+    return ModelEntry(
+        id=name,
+        name=str(rung),
+        owned_by=rung.provider,
+        available=bool(usable),
+        status=status if usable else str(_obstacle(service, rung, breakers)),
+        tool=model.tool if model else "consult",
+        best_for=model.best_for if model else "",
+    )
+
+
+def _obstacle(service: Service, rung: Rung, breakers: dict[str, BreakerState]) -> str | None:
+    if rung.provider == CALLER:
+        return "handed back to the caller"
+    if not (workers := service.roster.serving(rung)):
+        return service.roster.why_unserved(rung)
+    states = (breakers.get(bucket_of(service.catalog, rung, worker.name)) for worker in workers)
+    return "its breaker is open" if all(s and s.state == "open" for s in states) else None

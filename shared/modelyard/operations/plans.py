@@ -1,0 +1,57 @@
+"""Make a plan from requirements, show how one would be routed, or run it."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from modelyard.callers import Caller
+from modelyard.operations.operation import RunOptions
+from modelyard.runs.views import RunRef
+from modelyard.validation import Strict, Text, check_size
+from modelyard.workflows import analysis, plan
+from modelyard.workflows.plan_format import Plan
+from modelyard.workflows.plan_routing import RoutedPlan, describe
+
+if TYPE_CHECKING:
+    from modelyard.service import Service
+
+_UNATTENDED = Field(False, description="Use models where routing would hand tasks back to you.")
+
+
+class AnalyzeRequest(RunOptions):
+    requirements: Text
+    context: str = ""
+    unattended: bool = _UNATTENDED
+
+
+class PreviewRequest(Strict):
+    plan: Plan
+    unattended: bool = _UNATTENDED
+    local_only: bool = False
+
+
+class ExecuteRequest(RunOptions):
+    plan: Plan
+    unattended: bool = _UNATTENDED
+
+
+async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> RunRef:
+    check_size(len(request.requirements) + len(request.context), "the requirements text")
+    conditions = await service.conditions(request.local_only, request.unattended)
+    run = analysis.blueprint(service.router, request.requirements, request.context, conditions)
+    return RunRef(id=await service.engine.submit(run, request.terms(caller, analysis.KIND)))
+
+
+async def preview(service: Service, caller: Caller, request: PreviewRequest) -> RoutedPlan:
+    conditions = await service.conditions(request.local_only, request.unattended)
+    # Scoring thousands of tasks takes long enough to hold up everybody else's requests.
+    return await asyncio.to_thread(describe, service.router, request.plan, conditions)
+
+
+async def execute(service: Service, caller: Caller, request: ExecuteRequest) -> RunRef:
+    conditions = await service.conditions(request.local_only, request.unattended)
+    run = await asyncio.to_thread(plan.blueprint, service.router, request.plan, conditions)
+    return RunRef(id=await service.engine.submit(run, request.terms(caller, plan.KIND)))

@@ -1,0 +1,146 @@
+"""Every operation, once. MCP tools, HTTP routes and the reference are all made from these."""
+
+from typing import Any
+
+from modelyard.callers import UserView
+from modelyard.operations import consult, doctor, models, plans, runs, stats, users
+from modelyard.operations.consult import Preset, Question, QuestionWithModel
+from modelyard.operations.operation import NoArguments, Operation
+from modelyard.runs.views import RunRef, RunView
+from modelyard.workflows.plan_routing import RoutedPlan
+from modelyard.workflows.router import Route
+
+# fmt: off
+CONSULT = Operation(
+    "consult", "POST", "/v1/consult",
+    "Ask another model. The task is scored and routed, with fallback, unless you name a model.",
+    consult.ConsultRequest, RunRef, consult.consult, effect="spends",
+)
+
+PRESETS: list[Operation[Any, RunRef]] = [
+    Operation(
+        f"consult_{preset.target.replace('-', '_')}", "POST", f"/v1/consult/{preset.target}",
+        description, request, RunRef, preset, effect="spends",
+    )
+    for preset, request, description in [
+        (Preset("gemini-pro", 8192, role="researcher"), Question,
+         "Ask Gemini Pro: research, comparisons, long documents."),
+        (Preset("gemini-flash", role="doc-writer"), Question,
+         "Ask Gemini Flash: documentation, quick answers."),
+        (Preset("openrouter", role_without_intent="script-writer", prefers_chains=True),
+         QuestionWithModel,
+         "Ask through OpenRouter. model: deepseek (default), deepseek-coder, qwen, glm, minimax "
+         "or vendor/name."),
+        (Preset("glm", 8192, effort="high", role_without_intent="code-reviewer"), Question,
+         "Ask GLM: code review, security."),
+        (Preset("requesty"), QuestionWithModel,
+         "Ask through Requesty. model: an alias (default deepseek) or vendor/name."),
+        (Preset("copilot"), QuestionWithModel,
+         "Ask through GitHub Copilot. model: gpt-4.1 (default), gpt-5.4, claude-sonnet and more."),
+        (Preset("local"), QuestionWithModel,
+         "Ask a local model; Requesty answers if it cannot, unless local_only. "
+         "model: see list_local_models."),
+    ]
+]
+
+ROUTE = Operation(
+    "route", "POST", "/v1/route",
+    "Explain how a task would be routed. No model is called.",
+    consult.RouteRequest, Route, consult.route, is_tool=False,
+)
+ANALYZE = Operation(
+    "analyze_requirements", "POST", "/v1/analyze",
+    "Split requirements into a plan of routed tasks, for execute_routing_plan.",
+    plans.AnalyzeRequest, RunRef, plans.analyze, effect="spends",
+)
+PREVIEW = Operation(
+    "preview_plan", "POST", "/v1/plans/preview",
+    "Check and route a plan, and estimate its cost, without running it.",
+    plans.PreviewRequest, RoutedPlan, plans.preview, is_tool=False,
+)
+EXECUTE = Operation(
+    "execute_routing_plan", "POST", "/v1/plans",
+    "Run a plan, from analyze_requirements or your own. Each task starts when its dependencies "
+    "finish, and gets their outputs.",
+    plans.ExecuteRequest, RunRef, plans.execute, effect="spends",
+)
+
+GET_RUN = Operation(
+    "get_run", "GET", "/v1/runs/{run_id}",
+    "A run's status and result, or one step's output.",
+    runs.GetRunRequest, RunView, runs.get_run,
+)
+LIST_RUNS = Operation(
+    "list_runs", "GET", "/v1/runs",
+    "Your runs, newest first.",
+    runs.ListRunsRequest, runs.RunList, runs.list_runs,
+)
+CANCEL_RUN = Operation(
+    "cancel_run", "POST", "/v1/runs/{run_id}/cancel",
+    "Stop a run. Finished steps are kept.",
+    runs.RunRequest, RunRef, runs.cancel_run, effect="stops",
+)
+RESUME_RUN = Operation(
+    "resume_run", "POST", "/v1/runs/{run_id}/resume",
+    "Supply outputs for steps that were handed back, and retry every other unanswered step.",
+    runs.ResumeRequest, RunRef, runs.resume_run, effect="spends",
+)
+
+LIST_MODELS = Operation(
+    "list_available_models", "GET", "/v1/models",
+    "Model names, what each is best for and whether it can answer now.",
+    NoArguments, models.ModelList, models.list_models,
+)
+LIST_LOCAL_MODELS = Operation(
+    "list_local_models", "GET", "/v1/models/local",
+    "Local model servers and their models.",
+    NoArguments, models.LocalModels, models.list_local_models,
+)
+STATS = Operation(
+    "router_stats", "GET", "/v1/stats",
+    "Breakers, recent quality by model and task type, and spend.",
+    stats.StatsRequest, stats.Stats, stats.router_stats,
+)
+DOCTOR = Operation(
+    "doctor", "GET", "/v1/doctor",
+    "What is set up and reachable, and what to do about the rest.",
+    NoArguments, doctor.Checkup, doctor.doctor, is_tool=False,
+)
+
+ADD_USER = Operation(
+    "add_user", "POST", "/v1/users",
+    "Add a user. The token is shown only in this reply.",
+    users.AddUserRequest, users.Credentials, users.add_user,
+    effect="changes", is_tool=False, admin_only=True,
+)
+LIST_USERS = Operation(
+    "list_users", "GET", "/v1/users",
+    "Users, with their budgets and this month's spend.",
+    NoArguments, users.UserList, users.list_users, is_tool=False, admin_only=True,
+)
+UPDATE_USER = Operation(
+    "update_user", "POST", "/v1/users/{name}",
+    "Change a user's role or monthly budget.",
+    users.UpdateUserRequest, UserView, users.update_user,
+    effect="changes", is_tool=False, admin_only=True,
+)
+RENEW_TOKEN = Operation(
+    "renew_token", "POST", "/v1/users/{name}/token",
+    "Give a user a new token. The old one stops working.",
+    users.UserRequest, users.Credentials, users.renew_token,
+    effect="changes", is_tool=False, admin_only=True,
+)
+REVOKE_USER = Operation(
+    "revoke_user", "POST", "/v1/users/{name}/revoke",
+    "Revoke a user's token. Their runs and spend are kept.",
+    users.UserRequest, UserView, users.revoke_user,
+    effect="changes", is_tool=False, admin_only=True,
+)
+
+OPERATIONS: list[Operation[Any, Any]] = [
+    CONSULT, *PRESETS, ROUTE, ANALYZE, PREVIEW, EXECUTE,
+    GET_RUN, LIST_RUNS, CANCEL_RUN, RESUME_RUN,
+    LIST_MODELS, LIST_LOCAL_MODELS, STATS, DOCTOR,
+    ADD_USER, LIST_USERS, UPDATE_USER, RENEW_TOKEN, REVOKE_USER,
+]
+# fmt: on

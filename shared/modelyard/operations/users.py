@@ -1,0 +1,67 @@
+"""Let people in, set what they may spend, and shut them out again. Admins only."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, Field
+
+from modelyard.callers import Caller, UserRole, UserView
+from modelyard.errors import InvalidRequest
+from modelyard.operations.operation import NoArguments, Usd
+from modelyard.validation import Strict
+
+if TYPE_CHECKING:
+    from modelyard.service import Service
+
+
+class UserRequest(Strict):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}$")
+
+
+class AddUserRequest(UserRequest):
+    role: UserRole = "member"
+    monthly_budget_usd: Usd | None = None
+
+
+class UpdateUserRequest(UserRequest):
+    role: UserRole | None = None
+    monthly_budget_usd: Usd | None = None
+    unlimited: bool = Field(False, description="Remove the monthly budget.")
+
+
+class Credentials(BaseModel):
+    name: str
+    token: str
+
+
+class UserList(BaseModel):
+    users: list[UserView]
+
+
+async def add_user(service: Service, caller: Caller, request: AddUserRequest) -> Credentials:
+    token = await service.users.add(request.name, request.role, request.monthly_budget_usd)
+    return Credentials(name=request.name, token=token)
+
+
+async def list_users(service: Service, caller: Caller, request: NoArguments) -> UserList:
+    return UserList(users=await service.users.views())
+
+
+async def update_user(service: Service, caller: Caller, request: UpdateUserRequest) -> UserView:
+    columns = request.model_dump(include={"role", "monthly_budget_usd"}, exclude_none=True)
+    if request.unlimited:
+        if request.monthly_budget_usd is not None:
+            raise InvalidRequest("give either a monthly budget or unlimited, not both")
+        columns["monthly_budget_usd"] = None
+    if not columns:
+        raise InvalidRequest("nothing to change; give a role, a monthly budget or unlimited")
+    return await service.users.update(request.name, **columns)
+
+
+async def renew_token(service: Service, caller: Caller, request: UserRequest) -> Credentials:
+    return Credentials(name=request.name, token=await service.users.renew_token(request.name))
+
+
+async def revoke_user(service: Service, caller: Caller, request: UserRequest) -> UserView:
+    return await service.users.update(request.name, token_hash=None)

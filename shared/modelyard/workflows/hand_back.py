@@ -1,0 +1,31 @@
+"""The typed result that tells the caller to do a piece of work itself."""
+
+from modelyard.runs.model import Conclusion, Json, RunError, SettledStep, StepResult
+
+
+def hand_back(result: StepResult, then: str = "") -> Json:
+    how = f"with the {result.use_model} model" if result.use_model else "yourself"
+    cause = "No model could answer." if result.error else "Routing leaves this task to you."
+    fields = {
+        "delegateTo": "claude",
+        "prompt": result.prompt,
+        "failureReason": result.error,
+        "instruction": f"{cause} Do what the prompt asks {how}{then}.",
+    }
+    return fields | {"useModel": result.use_model} if result.use_model else fields
+
+
+def unanswered(step: SettledStep, then: str = "") -> Conclusion:
+    """How a run ends when the one step that it rests on has no answer."""
+    result = step.result
+    if result.error is None:
+        return Conclusion("succeeded", hand_back(result, then))
+    code = "budget_exceeded" if step.status == "over_budget" else "no_answer"
+    handed = hand_back(result, then) if result.prompt else None
+    return Conclusion("failed", handed, RunError(code=code, message=result.error))
+
+
+def answer(result: StepResult) -> Json:
+    return result.model_dump(
+        include={"model", "output", "cut_short", "notes"}, exclude_defaults=True
+    )

@@ -1,0 +1,155 @@
+"""Route each task of a plan on its own, and say what running it would take."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+from pydantic import BaseModel
+
+from modelyard.catalog.schema import CALLER, Rung
+from modelyard.errors import InvalidRequest
+from modelyard.gateway.prices import BYTES_PER_TOKEN, cost_of
+from modelyard.providers.messages import Usage
+from modelyard.routing.recommend import Recommendation, recommend_tools
+from modelyard.routing.vocabulary import Features, TaskType
+from modelyard.workflows.plan_format import Plan, PlanTask
+from modelyard.workflows.router import Conditions, Route, Router
+
+_DEFAULT_MAX_TOKENS = 4096
+
+
+class Complexity(BaseModel):
+    score: int
+    features: Features
+    indicators: tuple[str, ...]
+
+
+class TaskRoute(BaseModel):
+    model: str
+    reason: str
+    modelKey: str | None = None
+
+
+class RoutedTask(BaseModel):
+    id: str
+    title: str
+    description: str
+    dependencies: tuple[str, ...]
+    model: str | None = None
+    complexity: Complexity
+    taskType: TaskType
+    intent: str | None = None
+    agent: str | None = None
+    route: TaskRoute
+    mcpTools: list[Recommendation]
+
+
+class PlanSummary(BaseModel):
+    totalTasks: int
+    modelDistribution: dict[str, int]
+    parallelGroups: int
+    maxParallelism: int
+    mcpServersRecommended: list[str]
+    estimatedCostUsd: float
+    unpricedTasks: int
+
+
+class RoutedPlan(BaseModel):
+    title: str
+    context: str
+    local_only: bool
+    tasks: list[RoutedTask]
+    executionOrder: list[list[str]]
+    summary: PlanSummary
+
+
+@dataclass(frozen=True)
+class Assignment:
+    task: PlanTask
+    route: Route
+    max_tokens: int
+
+
+def assign(router: Router, plan: Plan, conditions: Conditions) -> list[Assignment]:
+    if plan.local_only:
+        conditions = conditions.model_copy(update={"local_only": True})
+    return [_assign(router, task, conditions) for task in plan.tasks]
+
+
+def describe(router: Router, plan: Plan, conditions: Conditions) -> RoutedPlan:
+    assignments = assign(router, plan, conditions)
+    tasks = [_routed_task(router, assignment) for assignment in assignments]
+    phases = plan.phases()
+    cost_usd, unpriced = _estimate(router, plan, assignments)
+    return RoutedPlan(
+        title=plan.title,
+        context=plan.context,
+        local_only=plan.local_only or conditions.local_only,
+        tasks=tasks,
+        executionOrder=phases,
+        summary=PlanSummary(
+            totalTasks=len(tasks),
+            modelDistribution=Counter(task.route.model for task in tasks),
+            parallelGroups=len(phases),
+            maxParallelism=max(map(len, phases)),
+            mcpServersRecommended=sorted({tool.server for task in tasks for tool in task.mcpTools}),
+            estimatedCostUsd=round(cost_usd, 6),
+            unpricedTasks=unpriced,
+        ),
+    )
+
+
+def _assign(router: Router, task: PlanTask, conditions: Conditions) -> Assignment:
+    try:
+        route = router.route(
+            task.text,
+            conditions,
+            model=task.model,
+            routed_to=task.route,
+            task_type=task.taskType,
+            complexity=task.complexity,
+            agent=task.agent,
+        )
+    except InvalidRequest as error:
+        raise InvalidRequest(f"task {task.id!r}: {error}") from None
+    model = router.catalog.models.get(route.model)
+    return Assignment(task, route, model.plan_max_tokens if model else _DEFAULT_MAX_TOKENS)
+
+
+def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
+    task, route = assignment.task, assignment.route
+    return RoutedTask(
+        id=task.id,
+        title=task.title,
+        description=task.description,
+        dependencies=task.dependencies,
+        model=task.model,
+        complexity=Complexity(
+            score=route.complexity, features=route.features, indicators=route.indicators
+        ),
+        taskType=route.task_type,
+        intent=route.intent,
+        agent=route.agent,
+        route=TaskRoute(model=route.model, reason=route.reason, modelKey=route.first_available),
+        mcpTools=recommend_tools(router.catalog.routing.tools.items(), route.task_type, task.text),
+    )
+
+
+def _estimate(router: Router, plan: Plan, assignments: list[Assignment]) -> tuple[float, int]:
+    """The cost if each task's first available rung answers in half of its token limit."""
+    answer_tokens = {each.task.id: each.max_tokens // 2 for each in assignments}
+    usages: dict[Rung, list[tuple[int, int]]] = defaultdict(list)
+    for each in assignments:
+        if (first := each.route.first_available) and Rung.parse(first).provider != CALLER:
+            size = len(plan.context) + len(each.task.text) + len(router.system_prompt(each.route))
+            handed_on = sum(answer_tokens[id] for id in each.task.dependencies)
+            tokens = (size // BYTES_PER_TOKEN + handed_on, answer_tokens[each.task.id])
+            usages[Rung.parse(first)].append(tokens)
+    total, unpriced = 0.0, 0
+    for rung, calls in usages.items():
+        # Priced as one average call: a look-up is slow, and a sum would reach long-prompt rates.
+        inputs, outputs = zip(*calls, strict=True)
+        cost = cost_of(router.catalog, rung, Usage(round(fmean(inputs)), round(fmean(outputs))))
+        total += (cost or 0.0) * len(calls)
+        unpriced += len(calls) if cost is None else 0
+    return total, unpriced
