@@ -1,0 +1,1 @@
+"""The Celery worker and its tasks, and Flower to watch them."""

@@ -1,0 +1,69 @@
+"""The HTTP application: probes, the operations, and MCP if it is given."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp
+
+from modelyard import __version__
+from modelyard.errors import ModelyardError
+from modelyard.service import Service
+from modelyard_api.errors import error_response, plain_error
+from modelyard_api.guard import Guard, allowed_hosts
+from modelyard_api.openapi import BEARER_SCHEME
+from modelyard_api.routes import operation_routes
+
+_NO_TOKEN_NEEDED: dict[str, Any] = {"security": []}
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document.setdefault("components", {})["securitySchemes"] = BEARER_SCHEME
+        return document | {"security": [{"bearer": []}]}
+
+
+def create_app(
+    service: Service,
+    admin_token: str,
+    listening_on: str,
+    *,
+    operations: bool = True,
+    mcp: ASGIApp | None = None,
+) -> ASGIApp:
+    # No documentation pages: they load scripts from a CDN, and a browser sends them no token.
+    app = _Api(title="Modelyard", version=__version__, docs_url=None, redoc_url=None)
+
+    @app.get("/health", openapi_extra=_NO_TOKEN_NEEDED)
+    async def health() -> dict[str, str]:
+        """The process is up."""
+        return {"status": "ok", "version": __version__}
+
+    @app.get("/ready", openapi_extra=_NO_TOKEN_NEEDED)
+    async def ready() -> JSONResponse:
+        """What is degraded. It is 503 only without the database: all else merely delays runs."""
+        faults = await service.degraded()
+        body = {"status": "degraded" if faults else "ready", "degraded": faults}
+        return JSONResponse(body, 503 if "database" in faults else 200)
+
+    @app.exception_handler(ModelyardError)
+    async def refused(_: Request, error: ModelyardError) -> JSONResponse:
+        return error_response(error)
+
+    @app.exception_handler(HTTPException)
+    async def no_such_route(_: Request, error: HTTPException) -> JSONResponse:
+        message = f"{error.detail}; /openapi.json lists the routes"
+        return plain_error(error.status_code, "no_such_route", message, dict(error.headers or {}))
+
+    @app.exception_handler(Exception)
+    async def crashed(_: Request, __: Exception) -> JSONResponse:
+        return plain_error(500, "internal_error", "Modelyard failed; its log has the details")
+
+    if operations:
+        app.include_router(operation_routes())
+    if mcp:
+        app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
+    hosts = allowed_hosts(service.catalog.server.allowed_hosts, listening_on)
+    return Guard(app, service, admin_token, hosts)

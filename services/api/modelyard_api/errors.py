@@ -1,0 +1,35 @@
+"""The one table from an error to its HTTP form."""
+
+from pydantic import BaseModel
+from starlette.responses import JSONResponse
+
+from modelyard import errors
+from modelyard.runs.model import RunError
+
+STATUSES: dict[type[errors.ModelyardError], int] = {
+    errors.InvalidRequest: 400,
+    errors.Unauthorized: 401,
+    errors.BudgetExceeded: 402,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Unavailable: 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class ErrorBody(BaseModel):
+    error: RunError
+
+
+def error_response(error: errors.ModelyardError) -> JSONResponse:
+    status = STATUSES.get(type(error), 500)
+    return plain_error(status, error.code, str(error), _HEADERS.get(status))
+
+
+def plain_error(
+    status: int, code: str, message: str, headers: dict[str, str] | None = None
+) -> JSONResponse:
+    printable = message.encode(errors="replace").decode()
+    return JSONResponse({"error": {"code": code, "message": printable}}, status, headers)

@@ -1,0 +1,125 @@
+"""Commands that take a task: ask, route and plan."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from modelyard_cli import options
+
+app = typer.Typer()
+
+
+@app.command()
+def ask(
+    prompt: options.Prompt,
+    model: options.Model = None,
+    context: Annotated[Path | None, typer.Option(help="A file to send before the prompt.")] = None,
+    continue_from: Annotated[
+        str | None, typer.Option("--continue", metavar="RUN_ID", help="An earlier consult.")
+    ] = None,
+    effort: options.Effort = None,
+    max_tokens: Annotated[int | None, typer.Option(help="The longest answer.")] = None,
+    task_type: options.TaskType = None,
+    complexity: options.Complexity = None,
+    agent: options.Agent = None,
+    unattended: options.Unattended = True,
+    local_only: options.LocalOnly = False,
+    max_cost: options.MaxCost = None,
+    deadline: options.Deadline = None,
+    background: options.Background = False,
+    idempotency_key: options.IdempotencyKey = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Ask a model one question."""
+    from modelyard.operations.registry import CONSULT
+    from modelyard.text import read_text
+    from modelyard_cli.output import say_run
+    from modelyard_cli.session import exit_with, in_session
+
+    fields = {
+        "prompt": _text_of(prompt),
+        "context": read_text(context) if context else None,
+        "model": model,
+        "continue_from": continue_from,
+        "effort": effort,
+        "max_tokens": max_tokens,
+        "task_type": task_type,
+        "complexity": complexity,
+        "agent": agent,
+        "unattended": unattended,
+        "local_only": local_only,
+        "max_cost_usd": max_cost,
+        "deadline_s": deadline,
+        "background": background,
+        "idempotency_key": idempotency_key,
+    }
+    run = in_session(lambda session: session.run(CONSULT, **fields))
+    say_run(run, as_json=as_json)
+    exit_with(run)
+
+
+@app.command()
+def route(
+    prompt: options.Prompt,
+    model: options.Model = None,
+    effort: options.Effort = None,
+    task_type: options.TaskType = None,
+    complexity: options.Complexity = None,
+    unattended: options.Unattended = True,
+    local_only: options.LocalOnly = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Explain where a task would go, without calling a model."""
+    from modelyard.operations.registry import ROUTE
+    from modelyard_cli.output import say, say_json
+    from modelyard_cli.session import call
+
+    decided = call(
+        ROUTE,
+        prompt=_text_of(prompt),
+        model=model,
+        effort=effort,
+        task_type=task_type,
+        complexity=complexity,
+        unattended=unattended,
+        local_only=local_only,
+    )
+    if as_json:
+        return say_json(decided)
+    features = ", ".join(f"{name} {value:.2f}" for name, value in decided.features)
+    facts = {
+        "type": decided.task_type + (f" ({decided.intent})" if decided.intent else ""),
+        "complexity": f"{decided.complexity}/10 ({features})",
+        "indicators": ", ".join(decided.indicators) or "none",
+        "role": decided.agent or "none",
+        "model": f"{decided.model}: {decided.reason}",
+        "chain": " > ".join(decided.chain),
+        "tried first": decided.first_available or "nothing in the chain is set up",
+    }
+    return say("\n".join(f"{name:12}{fact}" for name, fact in facts.items()))
+
+
+@app.command()
+def plan(
+    file: Annotated[Path, typer.Argument(help="Requirements as text, or a .json or .yaml plan.")],
+    run: Annotated[bool, typer.Option("--run", help="Run the plan after showing it.")] = False,
+    unattended: options.Unattended = True,
+    local_only: options.LocalOnly = False,
+    max_cost: options.MaxCost = None,
+    deadline: options.Deadline = None,
+    background: options.Background = False,
+    idempotency_key: options.IdempotencyKey = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show a plan's tasks and routes; with --run, run it."""
+    from modelyard_cli.planning import PlanCommand
+
+    PlanCommand(
+        file, run, unattended, local_only, max_cost, deadline, background, idempotency_key, as_json
+    ).execute()
+
+
+def _text_of(words: list[str]) -> str:
+    return sys.stdin.read() if words == ["-"] else " ".join(words)

@@ -1,0 +1,88 @@
+"""Put the API and MCP on one port."""
+
+import shlex
+import signal
+import socket
+import sys
+from contextlib import AsyncExitStack
+
+import uvicorn
+import uvloop
+
+from modelyard.errors import ConfigError
+from modelyard.operations.models import NO_PROVIDERS
+from modelyard.service import Service, open_service
+from modelyard.startup import Duty, Setup
+from modelyard_api.app import create_app
+
+# Requests that wait on a run can last for minutes, and their callers can pick the run up again.
+_REQUEST_GRACE_S = 5
+
+
+def listen(setup: Setup, host: str, port: int, *, api: bool, mcp: bool) -> None:
+    admin_token = setup.settings.ensure_admin_token()
+    # Uvicorn raises the signal again once it has stopped, which would end us before steps drain.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: None)
+
+    async def serve(listener: socket.socket) -> None:
+        duty = Duty(stays_up=True, drain_s=setup.catalog.timeouts.drain_s)
+        async with open_service(setup, duty) as service, AsyncExitStack() as stack:
+            endpoint = None
+            if mcp:
+                from modelyard_mcp.http import open_http_endpoint
+
+                opening = open_http_endpoint(setup.catalog.timeouts.tool_wait_s)
+                endpoint = await stack.enter_async_context(opening)
+            config = uvicorn.Config(
+                create_app(service, admin_token, host, operations=api, mcp=endpoint),
+                lifespan="off",
+                ws="none",
+                log_level="warning",
+                access_log=False,
+                server_header=False,
+                timeout_keep_alive=75,
+                timeout_graceful_shutdown=_REQUEST_GRACE_S,
+            )
+            await _greet(service, _url(host, listener.getsockname()[1]), mcp)
+            await uvicorn.Server(config).serve([listener])
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C skips the drain
+
+    with _bind(host, port) as listener:
+        uvloop.run(serve(listener))
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise ConfigError(
+            f"cannot listen on {host}:{port}: {cause}; try --host or --port"
+        ) from None
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+async def _greet(service: Service, url: str, mcp: bool) -> None:
+    settings = service.settings
+    # The token is named, not shown: this text ends up in logs.
+    token = "$MODELYARD_ADMIN_TOKEN"
+    if not settings.admin_token:
+        token = f"$(cat {shlex.quote(str(settings.admin_token_file))})"
+    lines = [f"Modelyard is listening on {url} ({'embedded' if service.embedded else 'cluster'})"]
+    header = f'"Authorization: Bearer {token}"'
+    if mcp:
+        lines.append(f"  claude mcp add --transport http modelyard {url}/mcp --header {header}")
+    else:
+        lines.append(f"  curl -H {header} {url}/v1/models")
+    if not await service.workers(alive=True):
+        lines.append(
+            "No worker is alive yet, so runs will queue; start one with `modelyard worker`."
+        )
+    elif not (await service.conditions()).providers:
+        lines.append(NO_PROVIDERS)
+    print("\n".join(lines), file=sys.stderr)

@@ -1,0 +1,51 @@
+"""The command tree, and the one table from an error to an exit code."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from modelyard import __version__, errors
+from modelyard_cli import asking, inspecting, runs, servers, users
+from modelyard_cli.options import ExitCode
+
+_EXIT_CODES: dict[type[errors.ModelyardError], ExitCode] = {
+    errors.BudgetExceeded: ExitCode.FAILED,
+    errors.Unavailable: ExitCode.UNAVAILABLE,
+}
+
+app = typer.Typer(
+    help="Route tasks to the right model, and run plans as durable jobs.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # Typer's own tracebacks can print local variables, which hold keys.
+    pretty_exceptions_enable=False,
+)
+for commands in (asking.app, inspecting.app, servers.app):
+    app.add_typer(commands)
+app.add_typer(runs.app, name="runs")
+app.add_typer(users.app, name="users")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"modelyard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="modelyard")
+    except errors.ModelyardError as error:
+        typer.echo(f"modelyard: {error}", err=True)
+        sys.exit(_EXIT_CODES.get(type(error), ExitCode.REFUSED))

@@ -1,0 +1,116 @@
+"""Print results. Text from users and models is never read as markup or as terminal commands."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from modelyard.operations.markdown import caveats, estimate, footer, render_step, tally
+from modelyard.runs.model import MOVING
+from modelyard.runs.views import RunView
+from modelyard.text import one_line
+from modelyard.workflows.plan_routing import RoutedPlan
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+STYLES = {
+    **dict.fromkeys(["succeeded", "ok", "ready", "closed"], "green"),
+    **dict.fromkeys(["failed", "error", "open"], "red"),
+    **dict.fromkeys(["waiting", "handed_back", "over_budget", "warning", "half-open"], "yellow"),
+    **dict.fromkeys(["pending", "skipped", "held", "cancelled", "off"], "dim"),
+    "running": "cyan",
+}
+
+
+def inert(text: str) -> str:
+    return _CONTROL_CHARACTERS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def say(text: str) -> None:
+    """A result. Into a pipe or a file it goes exactly as it is."""
+    print(inert(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def remark(text: str) -> None:
+    """Something about a result, kept out of the result's way."""
+    print(inert(text), file=sys.stderr)
+
+
+def say_json(value: BaseModel) -> None:
+    say(value.model_dump_json(indent=2))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    built = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        built.add_column(header, overflow="fold")
+    for row in rows:
+        cells = ("" if cell is None else inert(str(cell)) for cell in row)
+        built.add_row(*(Text(cell, STYLES.get(cell, "")) for cell in cells))
+    return built
+
+
+def say_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, aside: bool = False
+) -> None:
+    stream = sys.stderr if aside else sys.stdout
+    Console(file=stream, width=None if stream.isatty() else 240).print(table(headers, rows))
+
+
+def say_plan(plan: RoutedPlan, *, aside: bool) -> None:
+    tasks = {task.id: task for task in plan.tasks}
+    rows = (
+        (
+            number if position == 0 else None,
+            id,
+            one_line(tasks[id].title or tasks[id].description, 48),
+            f"{tasks[id].taskType} {tasks[id].complexity.score}/10",
+            f"{tasks[id].route.model} → {tasks[id].route.modelKey or 'nothing available'}",
+            ", ".join(tasks[id].dependencies),
+        )
+        for number, ids in enumerate(plan.executionOrder, 1)
+        for position, id in enumerate(ids)
+    )
+    say_table(["Phase", "Id", "Task", "Type", "Route", "Needs"], rows, aside=aside)
+    summary = plan.summary
+    (remark if aside else say)(
+        f"\n{summary.totalTasks} tasks in {summary.parallelGroups} phases, up to "
+        f"{summary.maxParallelism} at once. Estimated cost: "
+        f"{estimate(summary.estimatedCostUsd, summary.unpricedTasks)}.\n"
+    )
+
+
+def say_run(run: RunView, *, as_json: bool) -> None:
+    """Answers go to standard output, and all else to standard error."""
+    if as_json:
+        return say_json(run)
+    result = run.result or {}
+    if run.status in MOVING:
+        say(run.id)
+        remark(run.note or f"{tally(run)}; `modelyard runs show {run.id} --follow` waits for it.")
+    elif "executionOrder" in result:
+        say_plan(RoutedPlan.model_validate(result), aside=False)
+    elif "output" in result:
+        say(result["output"])
+        for caveat in caveats(run.steps[-1]):
+            remark(caveat)
+    elif "delegateTo" in result:
+        remark(f"Handed back: {result['failureReason'] or 'routing leaves this task to you'}.")
+    else:
+        _say_steps(run)
+    return remark(footer(run))
+
+
+def _say_steps(run: RunView) -> None:
+    if run.kind == "plan":
+        say("\n\n".join(map(render_step, run.steps)))
+        remark(f"\n{tally(run)}")
+    if run.error:
+        remark(run.error.message)
+    if any(step.status == "handed_back" for step in run.steps):
+        remark(f"Go on with `modelyard runs resume {run.id} --output STEP=FILE`.")
+    elif any(step.status != "succeeded" for step in run.steps):
+        remark(f"Retry what is left with `modelyard runs resume {run.id}`.")

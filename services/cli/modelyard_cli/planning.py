@@ -1,0 +1,72 @@
+"""`modelyard plan`: from a file to a routed plan, and from there to a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modelyard.documents import parse_json, parse_yaml
+from modelyard.errors import InvalidRequest
+from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
+from modelyard.runs.views import RunView
+from modelyard.text import read_text
+from modelyard.workflows.plan_routing import RoutedPlan
+from modelyard_cli.output import remark, say_json, say_plan, say_run
+from modelyard_cli.session import Session, exit_with, in_session
+
+_PLAN_PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
+
+
+@dataclass(frozen=True)
+class PlanCommand:
+    file: Path
+    run: bool
+    unattended: bool
+    local_only: bool
+    max_cost: float | None
+    deadline: float | None
+    background: bool
+    idempotency_key: str | None
+    as_json: bool
+
+    def execute(self) -> None:
+        text = read_text(self.file)
+        if not text.strip():
+            raise InvalidRequest(f"{self.file} is empty; write requirements or a plan in it")
+        written = None
+        if parse := _PLAN_PARSERS.get(self.file.suffix.lower()):
+            written = PREVIEW.parse({"plan": parse(text, str(self.file))}).plan
+        if run := in_session(lambda session: self._work(session, text, written)):
+            say_run(run, as_json=self.as_json)
+            exit_with(run)
+
+    async def _work(self, session: Session, text: str, plan: Any) -> RunView | None:
+        routing: dict[str, Any] = {"unattended": self.unattended, "local_only": self.local_only}
+        budget = self.max_cost
+        if plan is None:
+            remark(f"Splitting {self.file} into tasks...")
+            key = self.idempotency_key and f"{self.idempotency_key}/split"
+            split = await session.run(
+                ANALYZE, requirements=text, max_cost_usd=budget, idempotency_key=key, **routing
+            )
+            if split.status != "succeeded":
+                return split
+            plan, routed = split.result, RoutedPlan.model_validate(split.result)
+            # The cap is on the whole command.
+            budget = budget and max(0.0, budget - (split.cost_usd or 0.0))
+        else:
+            routed = await session.call(PREVIEW, plan=plan, **routing)
+        if self.as_json and not self.run:
+            say_json(routed)
+        elif not self.as_json:
+            say_plan(routed, aside=self.run)
+        if not self.run:
+            return None
+        return await session.run(
+            EXECUTE,
+            plan=plan,
+            max_cost_usd=budget,
+            deadline_s=self.deadline,
+            background=self.background,
+            idempotency_key=self.idempotency_key,
+            **routing,
+        )

@@ -1,0 +1,117 @@
+"""`modelyard runs`: list, show, cancel and resume."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from modelyard.errors import InvalidRequest
+from modelyard_cli import options
+
+app = typer.Typer(help="List, show, cancel and resume runs.")
+
+
+@app.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context, as_json: options.AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_runs(as_json=as_json)
+
+
+@app.command("list")
+def list_runs(
+    status: Annotated[str | None, typer.Option(help="Only runs with this status.")] = None,
+    kind: Annotated[str | None, typer.Option(help="consult, analysis or plan.")] = None,
+    limit: int = 20,
+    offset: int = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    from modelyard.operations.registry import LIST_RUNS
+    from modelyard.text import dollars
+    from modelyard_cli.output import say_json, say_table
+    from modelyard_cli.session import call
+
+    found = call(LIST_RUNS, status=status, kind=kind, limit=limit, offset=offset)
+    if as_json:
+        return say_json(found)
+    rows = (
+        (
+            *(run.id, run.created_at.astimezone().strftime("%F %R"), run.owner, run.kind),
+            *(run.status, f"{run.steps_settled}/{run.steps_total}"),
+            *("unknown" if run.cost_usd is None else dollars(run.cost_usd), run.title),
+        )
+        for run in found.runs
+    )
+    return say_table(["Id", "Started", "Owner", "Kind", "Status", "Steps", "Cost", "Title"], rows)
+
+
+@app.command()
+def show(
+    run_id: options.RunId,
+    step: Annotated[str | None, typer.Option(help="Only this step.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Wait for the run to stop.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show a run's result."""
+    from modelyard.operations.markdown import render_step
+    from modelyard.operations.registry import GET_RUN
+    from modelyard.runs.views import RunView
+    from modelyard_cli.output import say, say_run
+    from modelyard_cli.session import Session, in_session
+
+    async def fetch(session: Session) -> RunView:
+        if follow:
+            await session.follow((await session.call(GET_RUN, run_id=run_id)).id)
+        return await session.call(GET_RUN, run_id=run_id, step=step)
+
+    run = in_session(fetch)
+    if step is None or as_json:
+        say_run(run, as_json=as_json)
+    else:
+        say(run.steps[0].output or render_step(run.steps[0]))
+
+
+@app.command()
+def cancel(run_id: options.RunId, as_json: options.AsJson = False) -> None:
+    """Stop a run. Its finished steps are kept."""
+    from modelyard.operations.markdown import footer
+    from modelyard.operations.registry import CANCEL_RUN
+    from modelyard_cli.output import say, say_json
+    from modelyard_cli.session import in_session
+
+    run = in_session(lambda session: session.run(CANCEL_RUN, run_id=run_id))
+    return say_json(run) if as_json else say(footer(run))
+
+
+@app.command()
+def resume(
+    run_id: options.RunId,
+    output: Annotated[
+        list[str] | None, typer.Option(metavar="STEP=FILE", help="Your output for a step.")
+    ] = None,
+    max_cost: options.MaxCost = None,
+    background: options.Background = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Supply outputs for steps that were handed back, and retry the other unanswered ones."""
+    from modelyard.operations.registry import RESUME_RUN
+    from modelyard.text import read_text
+    from modelyard_cli.output import say_run
+    from modelyard_cli.session import exit_with, in_session
+
+    fields = {
+        "run_id": run_id,
+        "outputs": {step: read_text(file) for step, file in map(_step_and_file, output or ())},
+        "max_cost_usd": max_cost,
+        "background": background,
+    }
+    run = in_session(lambda session: session.run(RESUME_RUN, **fields))
+    say_run(run, as_json=as_json)
+    exit_with(run)
+
+
+def _step_and_file(option: str) -> tuple[str, Path]:
+    step, separator, file = option.partition("=")
+    if not (step and separator and file):
+        raise InvalidRequest(f"{option!r} should be STEP=FILE, such as design=design.md")
+    return step, Path(file).expanduser()

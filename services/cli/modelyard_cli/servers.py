@@ -1,0 +1,95 @@
+"""Commands that start a process which stays up, and `migrate`."""
+
+import logging
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from modelyard.startup import Setup
+
+app = typer.Typer()
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+_LOOPBACK, _PORT = "127.0.0.1", 8787
+
+
+@app.command()
+def serve(host: Host = _LOOPBACK, port: Port = _PORT) -> None:
+    """Serve the HTTP API, and MCP at /mcp. In embedded mode, also run the steps."""
+    from modelyard_cli.listening import listen
+
+    listen(_start_up(), host, port, api=True, mcp=True)
+
+
+@app.command()
+def api(host: Host = _LOOPBACK, port: Port = _PORT) -> None:
+    """Serve the HTTP API alone."""
+    from modelyard_cli.listening import listen
+
+    listen(_start_up(), host, port, api=True, mcp=False)
+
+
+@app.command()
+def mcp(
+    http: Annotated[bool, typer.Option("--http", help="Serve over HTTP, at /mcp.")] = False,
+    host: Host = _LOOPBACK,
+    port: Port = _PORT,
+) -> None:
+    """Serve MCP alone, over stdio. With MODELYARD_URL, be a bridge to a team server."""
+    if http:
+        from modelyard_cli.listening import listen
+
+        return listen(_start_up(), host, port, api=False, mcp=True)
+    import uvloop
+
+    from modelyard_mcp.stdio import serve_stdio
+
+    return uvloop.run(serve_stdio(_start_up()))
+
+
+@app.command()
+def worker(
+    providers: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Serve only these. Default: all with keys.")
+    ] = None,
+    concurrency: Annotated[
+        int, typer.Option(min=1, max=5000, help="Plan steps at once; consults get a few more.")
+    ] = 500,
+) -> None:
+    """Run steps from the cluster's queues."""
+    from modelyard_worker.worker import run_worker
+
+    names = [name.strip() for name in providers.split(",") if name.strip()] if providers else None
+    raise typer.Exit(run_worker(_start_up(), names, concurrency))
+
+
+@app.command()
+def flower(host: Host = _LOOPBACK, port: Port = 5555) -> None:
+    """Watch the workers in Flower. Sign in as admin, with the admin token."""
+    from modelyard_worker.flower import run_flower
+
+    run_flower(_start_up().settings, host, port)
+
+
+@app.command()
+def migrate() -> None:
+    """Bring the database up to date. Every other command also does so when it starts."""
+    import asyncio
+    from contextlib import closing
+
+    from modelyard.storage import schema
+    from modelyard.storage.database import Database, database_url
+
+    with closing(Database(database_url(_start_up().settings))) as database:
+        asyncio.run(schema.prepare(database))
+        typer.echo(f"{database.address} is at revision {schema.HEAD}")
+
+
+def _start_up() -> "Setup":
+    from modelyard.logs import configure_logging
+    from modelyard.startup import Setup
+
+    configure_logging(logging.INFO)
+    return Setup.load()

@@ -1,0 +1,81 @@
+"""A one-shot command's time with the service: open it, call it, follow a run, and leave."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+import typer
+import uvloop
+
+from modelyard.clients.client import Client, open_client, raise_if_refused, wait_for
+from modelyard.errors import InvalidRequest, ModelyardError
+from modelyard.logs import configure_logging
+from modelyard.operations.operation import Operation, Request, Response
+from modelyard.operations.registry import CANCEL_RUN
+from modelyard.runs.views import RunRef, RunView
+from modelyard.startup import Duty, Setup
+from modelyard_cli.live import live_progress
+from modelyard_cli.options import ExitCode
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Session:
+    client: Client
+    embedded: bool
+
+    async def call(self, operation: Operation[Request, Response], **fields: Any) -> Response:
+        return await self.client.call(operation, operation.parse(fields))
+
+    async def run(self, operation: Operation[Any, RunRef], **fields: Any) -> RunView:
+        """Start or resume a run, and see it to its end. Ctrl-C cancels it."""
+        if fields.get("background") and self.embedded:
+            raise InvalidRequest(
+                "an embedded run stops with this command, so --background needs MODELYARD_URL "
+                "or MODELYARD_REDIS_URL"
+            )
+        run_id = (await self.call(operation, **fields)).id
+        try:
+            run = await (
+                wait_for(self.client, run_id, 0)
+                if fields.get("background")
+                else self.follow(run_id)
+            )
+        except asyncio.CancelledError:
+            with suppress(ModelyardError):
+                await self.call(CANCEL_RUN, run_id=run_id)
+                typer.echo(f"Cancelled. `modelyard runs resume {run_id}` goes on.", err=True)
+            raise
+        raise_if_refused(run)
+        return run
+
+    async def follow(self, run_id: str) -> RunView:
+        async with live_progress(self.client, run_id) as show:
+            return await wait_for(self.client, run_id, None, show)
+
+
+def in_session(work: Callable[[Session], Awaitable[T]]) -> T:
+    configure_logging(logging.WARNING)
+    setup = Setup.load()
+
+    async def open_and_work() -> T:
+        async with open_client(setup, Duty()) as client:
+            return await work(Session(client, not (setup.settings.url or setup.settings.redis_url)))
+
+    return uvloop.run(open_and_work())
+
+
+def call(operation: Operation[Request, Response], **fields: Any) -> Response:
+    operation.parse(fields)  # bad input is refused before anything is opened
+    return in_session(lambda session: session.call(operation, **fields))
+
+
+def exit_with(run: RunView) -> NoReturn:
+    if run.status in ("failed", "cancelled"):
+        raise typer.Exit(ExitCode.FAILED)
+    left_to_you = run.status == "waiting" or "delegateTo" in (run.result or {})
+    raise typer.Exit(ExitCode.LEFT_TO_YOU if left_to_you else ExitCode.OK)

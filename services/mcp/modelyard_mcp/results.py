@@ -1,0 +1,90 @@
+"""Shape results for MCP clients, which show a model only the structured part, and only so much."""
+
+import json
+from typing import Any
+
+from mcp_types import CallToolResult, TextContent
+from pydantic import BaseModel
+
+from modelyard.errors import InvalidRequest, TooLarge
+from modelyard.operations.markdown import caveats, footer, render_run, render_step
+from modelyard.runs.model import MOVING, Json
+from modelyard.runs.views import RunView, StepView
+
+MAX_RESULT_CHARS = 44_000
+_PAGE_CHARS = 40_000  # the rest is room for the run's heading and its error
+_ATTEMPT_FIELDS = {
+    *("model", "outcome", "error", "latency_ms"),
+    *("input_tokens", "output_tokens", "cost_usd", "estimated"),
+}
+
+
+def error_result(message: str) -> CallToolResult:
+    printable = message.encode(errors="replace").decode()
+    return CallToolResult(content=[TextContent(text=printable)], is_error=True)
+
+
+def plain_result(value: BaseModel) -> CallToolResult:
+    data = value.model_dump(mode="json")
+    if len(text := _serialized(data)) > MAX_RESULT_CHARS:
+        raise TooLarge("the result is too long for a tool; narrow it with this tool's arguments")
+    return _result(text, data)
+
+
+def run_result(run: RunView, *, offset: int = 0, one_step: bool = False) -> CallToolResult:
+    text = f"{render_step(run.steps[0])}\n\n---\n\n{footer(run)}" if one_step else render_run(run)
+    if offset == 0 and len(text) <= MAX_RESULT_CHARS:
+        data = _heading(run) | _details(run, one_step)
+        if len(_serialized(data)) <= MAX_RESULT_CHARS:
+            return _result(text, data)
+    return _page(run, text, offset)
+
+
+def _heading(run: RunView) -> Json:
+    heading = {"run_id": run.id} | run.model_dump(
+        mode="json", include={"kind", "status", "cost_usd", "input_tokens", "output_tokens"}
+    )
+    notices = run.model_dump(include={"error", "note", "unpriced_attempts"})
+    return heading | {name: value for name, value in notices.items() if value}
+
+
+def _details(run: RunView, one_step: bool) -> Json:
+    # The result holds the outputs already, and nothing is worth saying twice in a client's context.
+    with_texts = one_step or (run.result is None and run.status not in MOVING)
+    details: Json = {"result": run.result, "steps": [_step(s, with_texts) for s in run.steps]}
+    if run.status in MOVING:
+        details["next"] = "Call get_run with this run_id for the result."
+    return details
+
+
+def _step(step: StepView, with_texts: bool) -> Json:
+    fields = {"id", "title", "status", "model", "use_model", "error"}
+    shown = step.model_dump(include=fields | {"output", "prompt"} if with_texts else fields)
+    attempts = [
+        each.model_dump(include=_ATTEMPT_FIELDS, exclude_none=True) for each in step.attempts
+    ]
+    shown |= {"notes": caveats(step), "attempts": attempts}
+    return {name: value for name, value in shown.items() if value or name == "attempts"}
+
+
+def _page(run: RunView, text: str, offset: int) -> CallToolResult:
+    total = len(text)
+    if offset >= total:
+        raise InvalidRequest(f"offset {offset} is past the end; the result has {total} characters")
+    page = text[offset : offset + _PAGE_CHARS]
+    # Escapes make the structured form longer than the text, by how much depends on the text.
+    while (size := len(_serialized(page))) > _PAGE_CHARS:
+        page = page[: len(page) * _PAGE_CHARS // size]
+    data = _heading(run) | {"text": page, "offset": offset, "total_chars": total}
+    if (end := offset + len(page)) == total:
+        return _result(page, data)
+    more = f"Characters {offset}-{end} of {total}. Call get_run with offset={end}."
+    return _result(f"{page}\n\n[run {run.id}. {more}]", data | {"next_offset": end, "next": more})
+
+
+def _serialized(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False)
+
+
+def _result(text: str, data: Json) -> CallToolResult:
+    return CallToolResult(content=[TextContent(text=text)], structured_content=data)

@@ -1,0 +1,144 @@
+"""Each operation that is a tool, on the SDK's low-level server."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import anyio
+import structlog
+from mcp.server import Server, ServerRequestContext
+from mcp_types import (
+    CallToolRequestParams,
+    CallToolResult,
+    ListToolsResult,
+    PaginatedRequestParams,
+    Tool,
+    ToolAnnotations,
+)
+from pydantic_core import to_json
+
+from modelyard import __version__
+from modelyard.clients.client import Client, raise_if_refused, wait_for
+from modelyard.errors import InvalidRequest, ModelyardError
+from modelyard.operations.consult import Question
+from modelyard.operations.operation import Operation
+from modelyard.operations.registry import CANCEL_RUN, GET_RUN, OPERATIONS, PRESETS
+from modelyard.operations.runs import RunRequest
+from modelyard.operations.schemas import flat_schema
+from modelyard.runs.model import RunEvent
+from modelyard.runs.views import RunView
+from modelyard.validation import brief, check_size, suggest
+from modelyard_mcp.results import error_result, plain_result, run_result
+
+Context = ServerRequestContext[Any, Any]
+
+INSTRUCTIONS = """\
+Modelyard sends work to other models. `consult` routes one question; the consult_* tools name a \
+provider and take the same arguments. For larger work call analyze_requirements, then \
+execute_routing_plan. Models see only the text you send, and run nothing. A result with \
+delegateTo "claude" is handed back: do that work yourself, and in a plan give your output to \
+resume_run. Long runs return a run_id for get_run."""
+
+TOOLS = {operation.name: operation for operation in OPERATIONS if operation.is_tool}
+
+log = structlog.get_logger()
+
+
+def create_server(
+    client_for: Callable[[Context], Awaitable[Client]],
+    tool_wait_s: float,
+    on_listed: Callable[[], None] = lambda: None,
+) -> Server[Any]:
+    async def list_tools(_: Context, __: PaginatedRequestParams | None) -> ListToolsResult:
+        on_listed()
+        return ListToolsResult(tools=list(definitions().values()))
+
+    async def call_tool(context: Context, params: CallToolRequestParams) -> CallToolResult:
+        try:
+            if (operation := TOOLS.get(params.name)) is None:
+                advice = suggest(params.name, TOOLS)
+                raise InvalidRequest(f"unknown tool {brief(params.name)}; {advice}")
+            check_size(len(to_json(params.arguments)), "the tool's input")
+            request = operation.parse(params.arguments or {})
+            return await _call(await client_for(context), context, operation, request, tool_wait_s)
+        except ModelyardError as error:
+            return error_result(str(error))
+        except Exception:
+            log.exception("tool_crashed", tool=params.name)
+            return error_result("Modelyard failed; its log has the details")
+
+    def input_schema(name: str) -> dict[str, Any] | None:
+        return definitions()[name].input_schema if name in TOOLS else None
+
+    return Server(
+        "modelyard",
+        version=__version__,
+        instructions=INSTRUCTIONS,
+        get_tool_input_schema=input_schema,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+@cache
+def definitions() -> dict[str, Tool]:
+    return {
+        name: Tool(
+            name=name,
+            description=operation.description,
+            # `consult` explains the arguments once for all the presets.
+            input_schema=flat_schema(operation.request, described=operation not in PRESETS),
+            annotations=_annotations(operation),
+        )
+        for name, operation in TOOLS.items()
+    }
+
+
+def _annotations(operation: Operation[Any, Any]) -> ToolAnnotations:
+    if operation.effect == "stops":
+        return ToolAnnotations(read_only_hint=False, idempotent_hint=True, open_world_hint=False)
+    # Asking a model changes nothing of the caller's, and Codex refuses tools not marked so.
+    return ToolAnnotations(read_only_hint=True, open_world_hint=operation.effect == "spends")
+
+
+async def _call(
+    client: Client, context: Context, operation: Operation[Any, Any], request: Any, wait_s: float
+) -> CallToolResult:
+    # Without the run's id, a caller who leaves at this moment could not have the run stopped.
+    with anyio.CancelScope(shield=operation.moves_a_run):
+        result = await client.call(operation, request)
+    if operation is GET_RUN:
+        return run_result(result, offset=request.offset, one_step=request.step is not None)
+    if not operation.moves_a_run:
+        return plain_result(result)
+    if operation is CANCEL_RUN or request.background:
+        return run_result(await wait_for(client, result.id, 0))
+    run = await _follow(client, context, result.id, request, wait_s)
+    raise_if_refused(run)
+    shaped = run_result(run)
+    # A hand-back and a plan's partial results are results. A run with neither has only an error.
+    shaped.is_error = run.status in ("failed", "cancelled") and run.result is None
+    return shaped
+
+
+async def _follow(
+    client: Client, context: Context, run_id: str, request: object, wait_s: float
+) -> RunView:
+    reported = -1
+
+    async def report(event: RunEvent) -> None:
+        nonlocal reported
+        if event.settled > reported:  # the protocol wants progress to rise with each message
+            reported = event.settled
+            message = f"{event.step or f'run {run_id}'}: {event.status}"
+            await context.session.report_progress(event.settled, event.total, message)
+
+    try:
+        return await wait_for(client, run_id, wait_s, report)
+    except anyio.get_cancelled_exc_class():
+        # Nobody will read a dropped consult's answer, unless its caller can ask for it again.
+        if isinstance(request, Question) and request.idempotency_key is None:
+            with anyio.move_on_after(5, shield=True), suppress(ModelyardError):
+                await client.call(CANCEL_RUN, RunRequest(run_id=run_id))
+        raise

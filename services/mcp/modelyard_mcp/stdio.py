@@ -1,0 +1,61 @@
+"""MCP over standard input and output, for one local client."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+
+import structlog
+from mcp.server.stdio import stdio_server
+
+from modelyard.clients.client import Client, open_client
+from modelyard.errors import ModelyardError
+from modelyard.operations.operation import NoArguments
+from modelyard.operations.registry import LIST_MODELS
+from modelyard.startup import Duty, Setup
+from modelyard_mcp.server import Context, create_server
+
+_LONGEST_HANDSHAKE_S = 3.0
+
+log = structlog.get_logger()
+
+
+class _LateClient:
+    """Opens the service once the tools are listed: clients drop a server that starts slowly."""
+
+    def __init__(self, setup: Setup, stack: AsyncExitStack) -> None:
+        self.listed = asyncio.Event()
+        self._setup = setup
+        self._stack = stack
+        self._opening = asyncio.Lock()
+        self._client: Client | None = None
+
+    async def get(self, _: Context | None = None) -> Client:
+        async with self._opening:
+            if self._client is None:  # also after a failure, which the next call tries again
+                opening = open_client(self._setup, Duty(stays_up=True))
+                self._client = await self._stack.enter_async_context(opening)
+            return self._client
+
+    async def warm_up(self) -> None:
+        """Also what makes an idle server pick up runs whose own process has gone."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.listed.wait(), _LONGEST_HANDSHAKE_S)
+        await asyncio.sleep(0.05)  # loading blocks the loop, so let the list go out first
+        try:
+            models = await (await self.get()).call(LIST_MODELS, NoArguments())
+        except ModelyardError as error:
+            log.warning("not_ready", cause=str(error))
+        else:
+            if models.note:
+                log.warning("no_providers", note=models.note)
+
+
+async def serve_stdio(setup: Setup) -> None:
+    async with AsyncExitStack() as stack, stdio_server() as (reader, writer):
+        client = _LateClient(setup, stack)
+        server = create_server(client.get, setup.catalog.timeouts.tool_wait_s, client.listed.set)
+        warming = asyncio.create_task(client.warm_up())
+        try:
+            await server.run(reader, writer, server.create_initialization_options())
+        finally:
+            warming.cancel()
+            await asyncio.wait([warming])

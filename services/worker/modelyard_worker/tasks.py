@@ -1,0 +1,66 @@
+"""The Celery tasks. Each thread only waits; the work is done on the service's one event loop.
+
+A chord counts a task id's first normal return, so only an execution that leaves its step settled
+returns. Arguments and results are ids and statuses, never text: Flower shows them.
+"""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from celery import Task
+from celery.exceptions import Ignore
+
+from modelyard.errors import Unavailable
+from modelyard.runs import celery_app
+from modelyard.runs.celery_dispatch import CeleryDispatcher
+from modelyard.runs.change import Ticket
+from modelyard.runs.executor import Executor
+from modelyard.service import Service
+
+T = TypeVar("T")
+
+_SLOT_WAIT_S = 0.25
+
+
+def register_tasks(
+    service: Service,
+    dispatcher: CeleryDispatcher,
+    executor: Executor,
+    loop: asyncio.AbstractEventLoop,
+    plan_slots: int,
+) -> None:
+    app = dispatcher.app
+    free_plan_slots = threading.Semaphore(plan_slots)
+
+    def on_loop(work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+    @app.task(name=celery_app.RUN_STEP, bind=True, shared=False)
+    def run_step(task: "Task[Any, Any]", run_id: str, step_id: str, urgent: bool) -> dict[str, Any]:
+        request = task.request
+        ticket = Ticket(run_id, step_id, request.group, request.group_index or 0, urgent)
+        # The threads beyond the plan slots are kept for consults, so a plan's step moves along.
+        if not (urgent or free_plan_slots.acquire(timeout=_SLOT_WAIT_S)):
+            dispatcher.publish(ticket, str((request.delivery_info or {})["routing_key"]))
+            raise Ignore
+        try:
+            settled = on_loop(executor.execute(ticket))
+        finally:
+            if not urgent:
+                free_plan_slots.release()
+        if settled is None:
+            raise Ignore
+        return {"status": settled.status, "model": settled.model}
+
+    @app.task(name=celery_app.CLOSE_PHASE, shared=False)
+    def close_phase(run_id: str, phase_id: str) -> dict[str, bool]:
+        try:
+            return {"closed": on_loop(service.engine.close_phase(run_id, phase_id))}
+        except Unavailable:
+            raise Ignore from None  # the sweep closes it instead
+
+    @app.task(name=celery_app.CHECK_PROVIDERS, shared=False)
+    def check_providers(reply_key: str) -> None:
+        on_loop(service.answer_checkup(reply_key))

@@ -1,0 +1,62 @@
+"""Run a worker: Celery's thread pool on the main thread, the service on an event loop beside it."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any
+
+import structlog
+from anyio.from_thread import start_blocking_portal
+from celery import signals
+
+from modelyard.errors import ConfigError
+from modelyard.runs import celery_app
+from modelyard.service import open_service
+from modelyard.startup import Duty, Setup
+from modelyard_worker.tasks import register_tasks
+
+log = structlog.get_logger()
+
+
+def run_worker(setup: Setup, providers: Collection[str] | None, concurrency: int) -> int:
+    """Returns the exit code once the worker has been told to stop, and has drained."""
+    if setup.settings.redis_url is None:
+        raise ConfigError(
+            "a worker needs MODELYARD_REDIS_URL; without it, `serve` and `mcp` run steps themselves"
+        )
+    drain_s = setup.catalog.timeouts.drain_s
+    duty = Duty(stays_up=True, is_worker=True, providers=providers, drain_s=drain_s)
+    with (
+        start_blocking_portal(backend_options={"use_uvloop": True}) as portal,
+        portal.wrap_async_context_manager(open_service(setup, duty)) as service,
+    ):
+        dispatcher, executor, reach = service.celery, service.executor, service.reach
+        assert dispatcher and executor and reach, "a worker's service has all three"  # noqa: PT018
+        loop = portal.call(asyncio.get_running_loop)
+        register_tasks(service, dispatcher, executor, loop, plan_slots=concurrency)
+
+        @signals.worker_shutting_down.connect(weak=False)
+        def start_draining(**_: Any) -> None:
+            asyncio.run_coroutine_threadsafe(executor.drain(drain_s), loop)
+
+        @signals.worker_ready.connect(weak=False)
+        def announce(**_: Any) -> None:
+            serves = [*reach.endpoints, *([f"local ({reach.local.server})"] if reach.local else [])]
+            log.info("worker_ready", name=reach.name, serves=serves or "nothing: no key is set")
+
+        queues = [
+            celery_app.COMMON_QUEUE,
+            celery_app.worker_queue(reach.name),
+            *map(celery_app.provider_queue, reach.endpoints),
+        ]
+        worker = dispatcher.app.Worker(
+            hostname=f"modelyard@{reach.name}",
+            queues=queues,
+            pool="threads",
+            concurrency=concurrency + max(2, concurrency // 20),
+            without_gossip=True,
+            without_mingle=True,
+            loglevel="WARNING",
+            quiet=True,
+        )
+        worker.start()
+        return int(worker.exitcode or 0)
