@@ -146,7 +146,7 @@ def large_record(bench):
                 worst = max(
                     statistics.median(
                         timed(lambda: http.get(path).raise_for_status())[0] for _ in range(9)
-                    )  # noqa: B023
+                    )
                     for http in callers.values()
                 )
                 bench.report(

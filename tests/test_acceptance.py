@@ -1,7 +1,6 @@
-"""The main job, on everything at once: two front-ends, two workers, Redis, PostgreSQL and Flower."""
+"""The main job on two front-ends, two workers, Redis, PostgreSQL and Flower."""
 
 import anyio
-import httpx
 import pytest
 
 from tests.support.deployment import ROOT
@@ -54,5 +53,4 @@ async def test_requirements_become_a_plan_that_workers_run_as_chords_while_flowe
         "{'closed': True}"
     ] * 3
     assert "short link" not in str(tasks)
-    with httpx.Client(base_url=flower.base_url, trust_env=False) as stranger:
-        assert stranger.get("/api/tasks").status_code == 401
+    assert flower.get("/api/tasks", auth=None).status_code == 401

@@ -63,7 +63,7 @@ class Service:
         self.users = Users(self.database)
         self.roster = Roster(self.catalog, self.volatile)
         self.gate = Gate(self.catalog, self.volatile)
-        self.quality = Quality(self.volatile)
+        self.quality = Quality(self.volatile, shared=not self.embedded)
         self.engine = Engine(
             self.database,
             self.reach.name if self.reach and self.embedded else _CLUSTER,
@@ -110,8 +110,7 @@ class Service:
             await self.roster.advertise(self.reach.advert())
 
     async def quality_report(self) -> dict[str, ModelQuality]:
-        # Embedded processes share their SQLite file and nothing else.
-        if self.embedded or not await self.quality.is_built():
+        if not await self.quality.is_built():
             await self.quality.rebuild(await self.engine.recent_attempts())
         return await self.quality.report()
 

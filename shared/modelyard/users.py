@@ -17,6 +17,9 @@ from modelyard.storage.tables import users
 
 # How long a replica may go on honouring a token that has been revoked.
 _TRUSTED_S = 2.0
+_ADD = upsert(
+    users, lambda new: new.values(created_at=NOW).on_conflict_do_nothing().returning(users.c.name)
+)
 
 
 class Users:
@@ -45,8 +48,7 @@ class Users:
         row = {"name": name, "role": role, "monthly_budget_usd": monthly_budget_usd}
 
         def insert(sql: Connection) -> bool:
-            new = upsert(sql, users).values(**row, token_hash=_digest(token), created_at=NOW)
-            return bool(sql.scalar(new.on_conflict_do_nothing().returning(users.c.name)))
+            return bool(sql.scalar(_ADD[sql.dialect.name], row | {"token_hash": _digest(token)}))
 
         if name == ADMIN.name or not await self._database.write(insert):
             raise Conflict(f"the name {name!r} is taken; choose another, or renew its token")

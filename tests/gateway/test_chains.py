@@ -18,12 +18,32 @@ GLM = [
 @pytest.mark.parametrize(
     ("tool", "model", "chain"),
     [
-        ("consult_gemini_pro", None, ["gemini:gemini-3.1-pro-preview", "requesty:google/gemini-3.1-pro-preview"]),
-        ("consult_gemini_flash", None, ["gemini:gemini-3.8-flash", "requesty:google/gemini-3.8-flash"]),
+        (
+            "consult_gemini_pro",
+            None,
+            ["gemini:gemini-3.1-pro-preview", "requesty:google/gemini-3.1-pro-preview"],
+        ),
+        (
+            "consult_gemini_flash",
+            None,
+            ["gemini:gemini-3.8-flash", "requesty:google/gemini-3.8-flash"],
+        ),
         ("consult_openrouter", None, DEEPSEEK),
-        ("consult_openrouter", "qwen", ["openrouter:qwen/qwen3.6-max-preview", "requesty:alibaba/qwen3.6-max-preview"]),
+        (
+            "consult_openrouter",
+            "qwen",
+            ["openrouter:qwen/qwen3.6-max-preview", "requesty:alibaba/qwen3.6-max-preview"],
+        ),
         ("consult_openrouter", "glm", GLM),
-        ("consult_openrouter", "minimax", ["minimax:MiniMax-M2.7", "openrouter:minimax/minimax-m2.7", "requesty:minimaxi/MiniMax-M2.7"]),
+        (
+            "consult_openrouter",
+            "minimax",
+            [
+                "minimax:MiniMax-M2.7",
+                "openrouter:minimax/minimax-m2.7",
+                "requesty:minimaxi/MiniMax-M2.7",
+            ],
+        ),
         ("consult_openrouter", "acme/new", ["openrouter:acme/new"]),
         ("consult_glm", None, GLM),
         ("consult_requesty", None, DEEPSEEK[1:]),
@@ -32,7 +52,7 @@ GLM = [
         ("consult_copilot", None, ["copilot:gpt-4.1", *DEEPSEEK]),
         ("consult_local", None, ["local:phi", DEEPSEEK[1]]),
     ],
-)  # fmt: skip
+)
 def test_a_spent_chain_has_tried_each_rung_in_order_and_hands_back(
     deploy, provider, tool, model, chain
 ):

@@ -10,19 +10,28 @@ from modelyard.errors import ConfigError
     ("overlay", "message"),
     [
         ({"provider": {}}, "unknown key 'provider'; did you mean 'providers'"),
-        ({"providers": {"glm": {"baseurl": "x"}}}, "providers.glm: unknown key 'baseurl'; did you mean 'base_url'"),
+        (
+            {"providers": {"glm": {"baseurl": "x"}}},
+            "providers.glm: unknown key 'baseurl'; did you mean 'base_url'",
+        ),
         ({"providers": {"openruter": {"enabled": False}}}, "did you mean 'openrouter'"),
-        ({"providers": {"glm": {"base_url": "api.z.ai"}}}, "providers.glm.base_url: must start with http"),
+        (
+            {"providers": {"glm": {"base_url": "api.z.ai"}}},
+            "providers.glm.base_url: must start with http",
+        ),
         ({"providers": {"glm": {"api_key_env": "sk-a-real-key"}}}, "providers.glm.api_key_env"),
         ({"models": {"mine": {"chain": ["acme:x"]}}}, "models.mine: unknown provider 'acme'"),
         ({"models": {"a": {"chain": ["b"]}, "b": {"chain": ["a"]}}}, "includes itself"),
         ({"models": {"mine": {"chain": []}}}, "models.mine.chain"),
-        ({"routing": {"table": {"docs": {"simple": "flash"}}}}, "routing.table.docs.simple: unknown model"),
+        (
+            {"routing": {"table": {"docs": {"simple": "flash"}}}},
+            "routing.table.docs.simple: unknown model",
+        ),
         ({"routing": {"table": {"doc": {}}}}, "routing.table.doc"),
         ({"prices": {"openrouter:deepseek": {"input": 1, "output": 1}}}, "not by an alias"),
         ({"breaker": {"failures": 0}}, "breaker.failures"),
     ],
-)  # fmt: skip
+)
 def test_a_bad_key_or_value_is_named(overlay, message):
     with pytest.raises(ConfigError, match=message) as raised:
         build_catalog(overlay)

@@ -14,10 +14,20 @@ pytestmark = pytest.mark.anyio
 
 CONSULTS = [
     f"consult_{name}"
-    for name in "gemini_pro gemini_flash openrouter glm requesty copilot local".split()
+    for name in ["gemini_pro", "gemini_flash", "openrouter", "glm", "requesty", "copilot", "local"]
 ]
-OTHERS = """consult list_local_models list_available_models router_stats analyze_requirements
-execute_routing_plan get_run list_runs cancel_run resume_run""".split()
+OTHERS = [
+    "consult",
+    "list_local_models",
+    "list_available_models",
+    "router_stats",
+    "analyze_requirements",
+    "execute_routing_plan",
+    "get_run",
+    "list_runs",
+    "cancel_run",
+    "resume_run",
+]
 
 
 @pytest.fixture

@@ -24,7 +24,11 @@ GEMINI_DAILY_QUOTA = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProje
     [
         ("deepseek", reply({"error": {"code": 502, "message": "upstream died"}}), "unavailable"),
         ("deepseek", reply({"error": "overloaded"}), "unavailable"),
-        ("deepseek", reply({"choices": [{"error": {"code": 502}, "message": {"content": "ha"}}]}), "unavailable"),
+        (
+            "deepseek",
+            reply({"choices": [{"error": {"code": 502}, "message": {"content": "ha"}}]}),
+            "unavailable",
+        ),
         ("deepseek", reply({"choices": []}), "broken_reply"),
         ("deepseek", reply(b"<html>Sign in to the Wi-Fi</html>"), "broken_reply"),
         ("deepseek", reply(b"<html>Bad gateway</html>", 502), "unavailable"),
@@ -40,12 +44,20 @@ GEMINI_DAILY_QUOTA = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProje
         ("glm", error(400, code="1301"), "refused"),
         ("glm", error(429, code="1308"), "no_balance"),
         ("glm", answer("half an", "sensitive"), "refused"),
-        ("minimax", reply({"base_resp": {"status_code": 1008, "status_msg": "broke"}}), "no_balance"),
+        (
+            "minimax",
+            reply({"base_resp": {"status_code": 1008, "status_msg": "broke"}}),
+            "no_balance",
+        ),
         ("minimax", reply({"base_resp": {"status_code": 1004}}), "auth_error"),
-        ("gemini-pro", reply([{"error": {"code": 400, "message": "API key not valid."}}], 400), "auth_error"),
+        (
+            "gemini-pro",
+            reply([{"error": {"code": 400, "message": "API key not valid."}}], 400),
+            "auth_error",
+        ),
         ("gemini-pro", error(429, details=[GEMINI_DAILY_QUOTA]), "no_balance"),
     ],
-)  # fmt: skip
+)
 def test_a_failure_is_classified_and_the_next_rung_answers(solo, provider, model, respond, outcome):
     provider.on("", respond)
     run = solo.ask(model)
@@ -178,8 +190,24 @@ def test_retry_after_as_a_future_date_is_the_time_until_then():
 
 
 KEYS = st.sampled_from(
-    "choices message delta content finish_reason error code usage prompt_tokens completion_tokens "
-    "cost base_resp status_code refusal type text".split()
+    [
+        "choices",
+        "message",
+        "delta",
+        "content",
+        "finish_reason",
+        "error",
+        "code",
+        "usage",
+        "prompt_tokens",
+        "completion_tokens",
+        "cost",
+        "base_resp",
+        "status_code",
+        "refusal",
+        "type",
+        "text",
+    ]
 )
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),

@@ -46,7 +46,7 @@ class Cluster(RuleBasedStateMachine):
     def commit(self, work, *arguments):
         with self.database.begin() as sql:
             change = Change(sql, "cluster", LIMITS, {"plan": PlanRun()})
-            value = work(change, *arguments)
+            value = change.apply(lambda change: work(change, *arguments))
         self.messages += [
             *change.effects.to_run,
             *change.effects.to_report,
@@ -163,15 +163,16 @@ class Cluster(RuleBasedStateMachine):
 
 def paid_attempt(id):
     return Attempt(
-        **{
-            "id": id,
-            "model": "p:m",
-            "task_type": None,
-            "outcome": "ok",
-            "error": None,
-            "worker": "w",
-        },
-        **{"started_at": 1e9, "latency_ms": 1, "input_tokens": 1, "output_tokens": 1},
+        id=id,
+        model="p:m",
+        task_type=None,
+        outcome="ok",
+        error=None,
+        worker="w",
+        started_at=1e9,
+        latency_ms=1,
+        input_tokens=1,
+        output_tokens=1,
         cost_usd=1,
         estimated=False,
     )

@@ -154,7 +154,7 @@ class ScriptedProvider:
         self._rules = []
 
     def on(self, rung, *replies, task="", forever=False):
-        """Script calls whose rung starts with `rung` and whose task holds `task`, one reply each."""
+        """One reply each for calls whose rung starts with `rung` and whose task holds `task`."""
         self._rules.append((rung, task, list(replies), forever))
 
     def always(self, rung, respond, task=""):

@@ -26,11 +26,17 @@ def read(plan):
         json.dumps({"tasks": ONE_THEN_TWO}),
         "\ufeff" + json.dumps(ONE_THEN_TWO, indent=2).replace("\n", "\r\n"),
         {"tasks": json.dumps(ONE_THEN_TWO), "context": None},
-        [{"id": "1 ", "description": "x", "dependencies": None, "model": None}, {"id": 2.0, "description": "y", "dependencies": "1"}],
-        [{"id": 1, "description": "x", "dependencies": ""}, {"id": 2, "description": "y", "dependencies": [1, "1"]}],
+        [
+            {"id": "1 ", "description": "x", "dependencies": None, "model": None},
+            {"id": 2.0, "description": "y", "dependencies": "1"},
+        ],
+        [
+            {"id": 1, "description": "x", "dependencies": ""},
+            {"id": 2, "description": "y", "dependencies": [1, "1"]},
+        ],
         {"tasks": ONE_THEN_TWO[::-1], "executionOrder": [[2], [1]]},
     ],
-)  # fmt: skip
+)
 def test_every_spelling_of_a_plan_gives_the_same_order(plan):
     assert read(plan).phases() == [["1"], ["2"]]
 
@@ -58,7 +64,10 @@ def test_ids_that_yaml_or_json_would_change_stay_as_typed():
         ([{"id": "a", "description": " "}], "is empty"),
         ([{"id": "a\nb", "description": "x"}], "line break"),
         ([{"id": True, "description": "x"}], "valid string"),
-        ([{"id": "a", "description": "x", "dependsOn": []}], "unknown key 'dependsOn'; did you mean 'dependencies'"),
+        (
+            [{"id": "a", "description": "x", "dependsOn": []}],
+            "unknown key 'dependsOn'; did you mean 'dependencies'",
+        ),
         (["write the tests"], "should be an object"),
         ('{"tasks": [}', "not valid JSON.*line 1"),
         ('[{"id": 1, "id": 2}]', "'id' is repeated"),
@@ -66,7 +75,7 @@ def test_ids_that_yaml_or_json_would_change_stay_as_typed():
         ([{"id": "a", "description": "\ud800"}], "unicode"),
     ],
     ids=lambda value: str(value)[:30].encode(errors="replace").decode(),
-)  # fmt: skip
+)
 def test_a_bad_plan_is_refused_with_its_cause(plan, message):
     with pytest.raises(InvalidRequest, match=message):
         read(plan)

@@ -1,5 +1,6 @@
 """The command tree, and the one table from an error to an exit code."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -44,6 +45,8 @@ def _options(
 
 
 def main() -> None:
+    # At the default of 700, collecting takes a fifth of start-up and frees almost nothing.
+    gc.set_threshold(50_000)
     try:
         app(prog_name="modelyard")
     except errors.ModelyardError as error:

@@ -27,14 +27,18 @@ class Sample(NamedTuple):
 
 
 class Quality:
-    def __init__(self, volatile: Volatile) -> None:
+    def __init__(self, volatile: Volatile, *, shared: bool) -> None:
+        """Samples that other processes cannot add to are not kept up, but rebuilt when read."""
         self._volatile = volatile
+        self._shared = shared
 
     async def record(self, attempt: Attempt) -> None:
-        await self._volatile.attempt(lambda: self._add([attempt], replace=False))
+        if self._shared:
+            await self._volatile.attempt(lambda: self._add([attempt], replace=False))
 
     async def is_built(self) -> bool:
-        return bool(await self._volatile.require(lambda: self._volatile.redis.exists(_BUILT)))
+        exists = self._volatile.redis.exists
+        return self._shared and bool(await self._volatile.require(lambda: exists(_BUILT)))
 
     async def rebuild(self, attempts: Iterable[Attempt]) -> None:
         """Replace the samples with those of `attempts`, given oldest first."""

@@ -121,7 +121,7 @@ class Engine:
     async def _commit(self, work: Callable[[Change], T], priority: Priority) -> T:
         def transaction(sql: Connection) -> tuple[T, Effects]:
             change = Change(sql, self._host, self.limits, self._workflows)
-            return work(change), change.effects
+            return change.apply(work), change.effects
 
         value, effects = await self._database.write(transaction, priority)
         for send in self.after_commit:

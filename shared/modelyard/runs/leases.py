@@ -3,18 +3,52 @@
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, select, tuple_, update
+from sqlalchemy import bindparam, func, select, tuple_, update
 
 from modelyard.gateway.calls import Attempt, Call, Deferred, OverBudget, Walk
 from modelyard.providers.messages import Attachment, Prompt
 from modelyard.runs.accounting import check_budgets, lock_budget, record_attempts
-from modelyard.runs.change import TICKET_COLUMNS, AnyRow, Change, Ticket, is_step, ticket_for
+from modelyard.runs.change import (
+    RUN_COLUMNS,
+    STEPS_OF_THE_RUN,
+    THE_RUN,
+    THE_STEP,
+    TICKET_COLUMNS,
+    UPDATE_STEP,
+    AnyRow,
+    Change,
+    Run,
+    Ticket,
+    ticket_for,
+)
 from modelyard.runs.lifecycle import advance_if_idle
 from modelyard.runs.model import UNSETTLED, StepResult, StepStatus
-from modelyard.runs.scheduling import REPUBLISH_AFTER_S, UNCLAIMED, release, settle
+from modelyard.runs.scheduling import HELD, REPUBLISH_AFTER_S, UNCLAIMED, release, settle
 from modelyard.storage.dialects import NOW
 from modelyard.storage.tables import run_texts, runs, steps, users
+
+_RUN_TO_CLAIM_FROM = (
+    select(run_texts.c.context, users.c.monthly_budget_usd, *RUN_COLUMNS)
+    .select_from(runs.join(run_texts).outerjoin(users, users.c.name == runs.c.owner))
+    .where(THE_RUN)
+)
+_START_RUN = update(runs).where(THE_RUN, runs.c.status == "queued").values(status="running")
+_CLAIM = (
+    UPDATE_STEP.where(
+        steps.c.status == "queued", func.coalesce(steps.c.phase_id, "") == bindparam("phase")
+    )
+    .values(status="running", due_at=NOW + bindparam("lease_s"))
+    .returning(steps.c.call, steps.c.walk, steps.c.needs)
+)
+_UPDATE_HELD = UPDATE_STEP.where(HELD)
+_PUT_BACK = _UPDATE_HELD.returning(*TICKET_COLUMNS)
+_STANDING = select(steps.c.status, steps.c.phase_id).where(THE_STEP)
+# Only answers: a failure is never passed on as if it were one.
+_ANSWERS = select(steps.c.id, steps.c.title, steps.c.result).where(
+    STEPS_OF_THE_RUN, steps.c.id.in_(bindparam("ids")), steps.c.status == "succeeded"
+)
 
 
 @dataclass(frozen=True)
@@ -30,8 +64,8 @@ class Lease:
     walk: Walk
 
     @property
-    def is_held(self) -> ColumnElement[bool]:
-        return is_step(self.run_id, self.step_id) & (steps.c.lease_token == self.token)
+    def key(self) -> dict[str, Any]:
+        return {"run": self.run_id, "step": self.step_id, "token": self.token}
 
 
 @dataclass(frozen=True)
@@ -44,29 +78,15 @@ class Settled:
 
 def claim(change: Change, ticket: Ticket) -> Lease | Settled | None:
     """Take a queued step. None means that it is somebody else's, or not yet anybody's."""
-    run = change.sql.execute(
-        select(runs, run_texts.c.context, users.c.monthly_budget_usd)
-        .join(run_texts)
-        .outerjoin(users, users.c.name == runs.c.owner)
-        .where(runs.c.id == ticket.run_id)
-    ).first()
-    if run is None:
+    this_run = {"run": ticket.run_id}
+    if (row := change.sql.execute(_RUN_TO_CLAIM_FROM, this_run).first()) is None:
         return Settled("pruned")
-    if run.status == "queued":
-        starting = update(runs).where(runs.c.id == run.id, runs.c.status == "queued")
-        if change.sql.execute(starting.values(status="running")).rowcount:
-            change.announce(run, "run", "running")
+    context, monthly_budget_usd, run = row[0], row[1], Run(*row[2:])
+    if run.status == "queued" and change.sql.execute(_START_RUN, this_run).rowcount:
+        change.announce(run, "run", "running")
     token = secrets.token_hex(12)
-    step = change.sql.execute(
-        update(steps)
-        .where(
-            is_step(run.id, ticket.step_id),
-            steps.c.status == "queued",
-            steps.c.phase_id == ticket.phase_id,
-        )
-        .values(status="running", lease_token=token, due_at=NOW + change.limits.lease_s)
-        .returning(steps.c.call, steps.c.walk, steps.c.needs)
-    ).first()
+    terms = {"phase": ticket.phase_id or "", "lease_token": token, "lease_s": change.limits.lease_s}
+    step = change.sql.execute(_CLAIM, {"run": run.id, "step": ticket.step_id} | terms).first()
     if step is None:
         return _why_not_claimed(change, ticket)
     change.announce(run, "step", "running", step=ticket.step_id)
@@ -78,9 +98,9 @@ def claim(change: Change, ticket: Ticket) -> Lease | Settled | None:
         token=token,
         owner=run.owner,
         urgent=run.urgent,
-        capped=run.max_cost_usd is not None or run.monthly_budget_usd is not None,
+        capped=run.max_cost_usd is not None or monthly_budget_usd is not None,
         call=call,
-        prompt=Prompt(call.text, call.system, run.context, call.history, attachments),
+        prompt=Prompt(call.text, call.system, context, call.history, attachments),
         walk=Walk.model_validate(step.walk),
     )
 
@@ -105,14 +125,13 @@ def reserve(
     monthly_budget = lock_budget(change, lease.owner)
     if (run := change.lock_run(lease.run_id)) is None:
         return Deferred(0)
-    spent = run.cost_usd + record_attempts(change, run, lease.step_id, made)
-    held = update(steps).where(lease.is_held)
-    walk = lease.walk.model_dump(exclude_defaults=True)
-    if not change.sql.execute(held.values(reserved_usd=0.0, walk=walk)).rowcount:
+    record_attempts(change, run, lease.step_id, made)
+    freed = lease.key | {"reserved_usd": 0.0, "walk": lease.walk.model_dump(exclude_defaults=True)}
+    if not change.sql.execute(_UPDATE_HELD, freed).rowcount:
         return Deferred(0)
-    refusal = check_budgets(change, run, spent, monthly_budget, usd)
+    refusal = check_budgets(change, run, monthly_budget, usd)
     if usd and not refusal:
-        change.sql.execute(held.values(reserved_usd=usd))
+        change.sql.execute(_UPDATE_HELD, lease.key | {"reserved_usd": usd})
     return refusal
 
 
@@ -120,9 +139,11 @@ def finish(
     change: Change, lease: Lease, made: Sequence[Attempt], status: StepStatus, result: StepResult
 ) -> bool:
     """Store the step's result, unless its lease has passed to somebody else."""
-    if (run := _book(change, lease, made)) is None:
+    if (run := change.lock_run(lease.run_id)) is None:
         return False
-    run = settle(change, run, lease.step_id, status, result)
+    record_attempts(change, run, lease.step_id, made)
+    if not settle(change, run, lease.step_id, lease.token, status, result):
+        return False
     advance_if_idle(change, run)
     release(change, run.owner, run.urgent)
     return True
@@ -130,33 +151,23 @@ def finish(
 
 def defer(change: Change, lease: Lease, made: Sequence[Attempt], wait_s: float) -> None:
     """Put the step back, to be published now or, by the sweep, after `wait_s`."""
-    if (run := _book(change, lease, made)) is None:
+    if (run := change.lock_run(lease.run_id)) is None:
         return
-    values = UNCLAIMED | {
+    record_attempts(change, run, lease.step_id, made)
+    queued = UNCLAIMED | {
         "status": "queued",
-        "due_at": NOW + (wait_s or REPUBLISH_AFTER_S),
+        "due_at": run.now + (wait_s or REPUBLISH_AFTER_S),
         "times_sent": 0 if wait_s else 1,
         "walk": lease.walk.model_dump(exclude_defaults=True),
     }
-    back = update(steps).where(lease.is_held).values(values).returning(*TICKET_COLUMNS)
-    ticket = ticket_for(change.sql.execute(back).one())
-    if not wait_s:
-        change.effects.to_run.append(ticket)
-    change.announce(run, "step", "queued", step=lease.step_id)
-
-
-def _book(change: Change, lease: Lease, made: Sequence[Attempt]) -> AnyRow | None:
-    """Record the attempts; return the locked run if the lease still holds."""
-    if (run := change.lock_run(lease.run_id)) is None:
-        return None
-    record_attempts(change, run, lease.step_id, made)
-    return run if change.sql.scalar(select(steps.c.id).where(lease.is_held)) else None
+    if step := change.sql.execute(_PUT_BACK, lease.key | queued).first():
+        if not wait_s:
+            change.effects.to_run.append(ticket_for(step))
+        change.announce(run, "step", "queued", step=lease.step_id)
 
 
 def _why_not_claimed(change: Change, ticket: Ticket) -> Settled | None:
-    step = change.sql.execute(
-        select(steps.c.status, steps.c.phase_id).where(is_step(ticket.run_id, ticket.step_id))
-    ).one()
+    step = change.sql.execute(_STANDING, {"run": ticket.run_id, "step": ticket.step_id}).one()
     if step.phase_id != ticket.phase_id:
         return Settled("resumed")
     return None if step.status in UNSETTLED else Settled(step.status)
@@ -165,12 +176,7 @@ def _why_not_claimed(change: Change, ticket: Ticket) -> Settled | None:
 def _outputs_of(change: Change, run_id: str, needs: Sequence[str]) -> tuple[Attachment, ...]:
     if not needs:
         return ()
-    # Only answers: a failure is never passed on as if it were one.
-    answered = change.sql.execute(
-        select(steps.c.id, steps.c.title, steps.c.result).where(
-            steps.c.run_id == run_id, steps.c.id.in_(needs), steps.c.status == "succeeded"
-        )
-    )
+    answered = change.sql.execute(_ANSWERS, {"run": run_id, "ids": needs})
     found = {row.id: _attachment(row) for row in answered}
     return tuple(found[id] for id in needs if id in found)
 

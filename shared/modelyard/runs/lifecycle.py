@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 import structlog
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from modelyard.errors import Conflict
 from modelyard.gateway.calls import Walk
-from modelyard.runs.change import AnyRow, Change
+from modelyard.runs.change import RUN_COLUMNS, STEPS_OF_THE_RUN, AnyRow, Change, Run
 from modelyard.runs.graph import layers
 from modelyard.runs.model import (
     MOVING,
@@ -29,43 +29,78 @@ from modelyard.runs.scheduling import UNCLAIMED, open_phases, release
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
 
+_INSERT_RUN = upsert(
+    runs,
+    lambda new: (
+        new.values(status="queued", steps_settled=0, cost_usd=0.0, unpriced_attempts=0)
+        .values(created_at=NOW, deadline_at=NOW + bindparam("allowed_s"))
+        .on_conflict_do_nothing(index_elements=["owner", "idempotency_key"])
+        .returning(*RUN_COLUMNS)
+    ),
+)
+_INSERT_TEXTS = insert(run_texts)
+_INSERT_STEPS = insert(steps)
+_TEXTS_OF_THE_RUN = run_texts.c.run_id == bindparam("run")
+_INPUT = select(run_texts.c.input).where(_TEXTS_OF_THE_RUN)
+STORE_RESULT = update(run_texts).where(_TEXTS_OF_THE_RUN)
+_SETTLED_STEPS = (
+    select(steps.c.id, steps.c.status, steps.c.depth, steps.c.model, steps.c.result)
+    .where(STEPS_OF_THE_RUN)
+    .order_by(steps.c.position)
+)
+
+_IS_OPEN = phases.c.closed_by.is_(None)
+_AN_OPEN_PHASE = select(phases.c.id).where(phases.c.run_id == bindparam("run"), _IS_OPEN).limit(1)
+_MEMBERS = steps.c.phase_id == bindparam("phase")
+# A subquery for each step, because a join lets the planner scan the whole run for each phase.
+_STEP_COST = select(func.sum(attempts.c.cost_usd)).where(
+    attempts.c.run_id == steps.c.run_id, attempts.c.step_id == steps.c.id
+)
+_CLOSE_PHASE = (
+    update(phases)
+    .where(phases.c.id == bindparam("phase"), phases.c.unsettled == 0, _IS_OPEN)
+    .values(
+        due_at=None,
+        succeeded=select(func.count())
+        .where(_MEMBERS, steps.c.status == "succeeded")
+        .scalar_subquery(),
+        cost_usd=select(func.coalesce(func.sum(_STEP_COST.scalar_subquery()), 0.0))
+        .select_from(steps)
+        .where(_MEMBERS)
+        .scalar_subquery(),
+    )
+    .returning(phases.c.number)
+)
+
 log = structlog.get_logger()
 
 
 def submit(change: Change, blueprint: Blueprint, terms: Terms) -> str:
     deadline_s = terms.deadline_s or change.limits.deadline_s
-    run = change.sql.execute(
-        upsert(change.sql, runs)
-        .values(
-            id=secrets.token_hex(8),
-            kind=blueprint.kind,
-            title=blueprint.title,
-            status="queued",
-            owner=terms.owner,
-            host=change.host,
-            urgent=blueprint.urgent,
-            steps_total=len(blueprint.steps),
-            steps_settled=0,
-            cost_usd=0.0,
-            unpriced_attempts=0,
-            max_cost_usd=terms.max_cost_usd,
-            idempotency_key=terms.idempotency_key,
-            request_hash=terms.request_hash,
-            created_at=NOW,
-            deadline_s=deadline_s,
-            deadline_at=NOW + deadline_s,
-        )
-        .on_conflict_do_nothing(index_elements=["owner", "idempotency_key"])
-        .returning(runs)
+    row = change.sql.execute(
+        _INSERT_RUN[change.sql.dialect.name],
+        {
+            "id": secrets.token_hex(8),
+            "kind": blueprint.kind,
+            "title": blueprint.title,
+            "owner": terms.owner,
+            "host": change.host,
+            "urgent": blueprint.urgent,
+            "steps_total": len(blueprint.steps),
+            "max_cost_usd": terms.max_cost_usd,
+            "idempotency_key": terms.idempotency_key,
+            "request_hash": terms.request_hash,
+            "deadline_s": deadline_s,
+            "allowed_s": deadline_s,
+        },
     ).first()
-    if run is None:
+    if row is None:
         return str(earlier_submission(change.sql, terms))
-    change.sql.execute(
-        insert(run_texts),
-        {"run_id": run.id, "context": blueprint.context, "input": blueprint.input},
-    )
+    run = Run(*row)
+    texts = {"run_id": run.id, "context": blueprint.context, "input": blueprint.input}
+    change.sql.execute(_INSERT_TEXTS, texts)
     _add_steps(change, run, blueprint.steps, first_position=0, first_depth=1)
-    return str(run.id)
+    return run.id
 
 
 def earlier_submission(sql: Connection, terms: Terms) -> str | None:
@@ -88,25 +123,7 @@ def close_phase(
     """Close a phase whose steps have all settled, and the run if nothing is left."""
     if (run := change.lock_run(run_id)) is None:
         return False
-    members = steps.c.phase_id == phase_id
-    # A subquery for each step, because a join lets the planner scan the whole run for each phase.
-    step_cost = select(func.sum(attempts.c.cost_usd)).where(
-        attempts.c.run_id == steps.c.run_id, attempts.c.step_id == steps.c.id
-    )
-    totals = change.sql.execute(
-        select(steps.c.status, step_cost.scalar_subquery().label("cost_usd")).where(members)
-    ).all()
-    number = change.sql.scalar(
-        update(phases)
-        .where(phases.c.id == phase_id, phases.c.unsettled == 0, phases.c.closed_by.is_(None))
-        .values(
-            closed_by=by,
-            due_at=None,
-            succeeded=sum(step.status == "succeeded" for step in totals),
-            cost_usd=sum(step.cost_usd or 0.0 for step in totals),
-        )
-        .returning(phases.c.number)
-    )
+    number = change.sql.scalar(_CLOSE_PHASE, {"phase": phase_id, "closed_by": by})
     if number is None:
         return False
     change.announce(run, "phase", "closed", phase=number)
@@ -114,26 +131,20 @@ def close_phase(
     return True
 
 
-def advance_if_idle(change: Change, run: AnyRow) -> None:
+def advance_if_idle(change: Change, run: Run) -> None:
     """Once every step has settled and every phase is closed, ask the workflow what follows."""
     if run.status not in MOVING or run.steps_settled < run.steps_total:
         return
-    still_open = select(phases.c.id).where(phases.c.run_id == run.id, phases.c.closed_by.is_(None))
-    if change.sql.scalar(still_open.limit(1)):
+    this_run = {"run": run.id}
+    if run.steps_total > 1 and change.sql.scalar(_AN_OPEN_PHASE, this_run):
         return
-    rows = change.sql.execute(
-        select(steps.c.id, steps.c.status, steps.c.depth, steps.c.model, steps.c.result)
-        .where(steps.c.run_id == run.id)
-        .order_by(steps.c.position)
-    ).all()
+    rows = change.sql.execute(_SETTLED_STEPS, this_run).all()
     match _ask_workflow(change, run, rows):
         case Expansion(more):
-            total = run.steps_total + len(more)
-            change.sql.execute(update(runs).where(runs.c.id == run.id).values(steps_total=total))
+            run.steps_total += len(more)
             _add_steps(change, run, more, len(rows), 1 + max(row.depth for row in rows))
         case Conclusion(status, result, error):
-            texts = update(run_texts).where(run_texts.c.run_id == run.id)
-            change.sql.execute(texts.values(result=result))
+            change.sql.execute(STORE_RESULT, this_run | {"result": result})
             _end(change, run, status, error)
 
 
@@ -144,7 +155,7 @@ def cancel(change: Change, run_id: str) -> None:
         stop(change, run, "cancelled", None)
 
 
-def stop(change: Change, run: AnyRow, status: RunStatus, error: RunError | None) -> None:
+def stop(change: Change, run: Run, status: RunStatus, error: RunError | None) -> None:
     """End a locked run now. Workers abort their calls when they find their leases gone."""
     change.sql.execute(
         update(steps)
@@ -153,24 +164,23 @@ def stop(change: Change, run: AnyRow, status: RunStatus, error: RunError | None)
     )
     change.sql.execute(
         update(phases)
-        .where(phases.c.run_id == run.id, phases.c.closed_by.is_(None))
+        .where(phases.c.run_id == run.id, _IS_OPEN)
         .values(closed_by="stop", unsettled=0, due_at=None)
     )
     _end(change, run, status, error)
     release(change, run.owner, run.urgent)
 
 
-def _ask_workflow(change: Change, run: AnyRow, rows: Sequence[AnyRow]) -> Expansion | Conclusion:
+def _ask_workflow(change: Change, run: Run, rows: Sequence[AnyRow]) -> Expansion | Conclusion:
     settled = [
         SettledStep(
             row.id, row.status, StepResult.model_validate(row.result or {"model": row.model})
         )
         for row in rows
     ]
-    input = select(run_texts.c.input).where(run_texts.c.run_id == run.id)
-    stored_input = change.sql.execute(input).scalar_one()
+    input = change.sql.scalar(_INPUT, {"run": run.id})
     try:
-        return change.workflows[run.kind].advance(stored_input, settled)
+        return change.workflows[run.kind].advance(input, settled)
     except Exception:
         # Raising would roll back the paid result that brought us here, and do so again and again.
         log.exception("workflow_crashed", run=run.id, kind=run.kind)
@@ -178,27 +188,20 @@ def _ask_workflow(change: Change, run: AnyRow, rows: Sequence[AnyRow]) -> Expans
         return Conclusion("failed", None, RunError(code="internal_error", message=message))
 
 
-def _end(change: Change, run: AnyRow, status: RunStatus, error: RunError | None) -> None:
-    change.sql.execute(
-        update(runs)
-        .where(runs.c.id == run.id)
-        .values(
-            status=status,
-            error=error and error.model_dump(),
-            steps_settled=runs.c.steps_total,
-            finished_at=None if status == "waiting" else NOW,
-        )
-    )
-    change.announce(run, "run", status, settled=run.steps_total)
+def _end(change: Change, run: Run, status: RunStatus, error: RunError | None) -> None:
+    run.status, run.error = status, error.model_dump() if error else None
+    run.steps_settled = run.steps_total
+    run.finished_at = None if status == "waiting" else run.now
+    change.announce(run, "run", status)
 
 
 def _add_steps(
-    change: Change, run: AnyRow, specs: Sequence[StepSpec], first_position: int, first_depth: int
+    change: Change, run: Run, specs: Sequence[StepSpec], first_position: int, first_depth: int
 ) -> None:
     """Add steps whose other dependencies, if they have any, have already settled."""
     by_depth = enumerate(layers({spec.id: spec.needs for spec in specs}), first_depth)
     depths = {id: depth for depth, layer in by_depth for id in layer}
-    phase_ids = open_phases(change, run.id, depths)
+    phase_ids = open_phases(change, run, depths)
     dependents = defaultdict(list)
     for spec in specs:
         for needed in spec.needs:
@@ -220,7 +223,7 @@ def _add_steps(
                 "phase_id": phase_ids.get(depths[spec.id]),
                 "unmet": unmet,
                 "after_any": spec.after_any,
-                "times_sent": 0,
+                "times_sent": 1,
                 "lost_leases": 0,
                 "reserved_usd": 0.0,
                 "title": spec.title,
@@ -230,5 +233,5 @@ def _add_steps(
                 "call": spec.call.model_dump(exclude_defaults=True),
             }
         )
-    change.sql.execute(insert(steps), rows)
+    change.sql.execute(_INSERT_STEPS, rows)
     release(change, run.owner, run.urgent)

@@ -4,22 +4,37 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select, true
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, select, true
 
 from modelyard.errors import NotFound
 from modelyard.gateway.calls import Attempt, Call
-from modelyard.runs.change import AnyRow
+from modelyard.runs.change import STEPS_OF_THE_RUN, THE_RUN, AnyRow
 from modelyard.runs.model import Json, RunEvent, RunStatus, StepResult
 from modelyard.runs.views import PhaseView, RunSummary, RunView, Spending, SpendReport, StepView
 from modelyard.storage.tables import attempts, phases, run_texts, runs, spend, steps
 
 _ATTEMPTS_FOR_QUALITY = 20_000
 
+_PROGRESS = select(runs.c.owner, runs.c.status, runs.c.steps_settled, runs.c.steps_total).where(
+    THE_RUN
+)
+_WITH_RESULT = select(runs, run_texts.c.result).join(run_texts).where(THE_RUN)
+_WITH_INPUT = select(runs.c.owner, runs.c.kind, run_texts.c.input).join(run_texts).where(THE_RUN)
+_ATTEMPTS = (
+    select(attempts).where(attempts.c.run_id == bindparam("run")).order_by(attempts.c.started_at)
+)
+_STEPS = (
+    select(steps.c.id, steps.c.title, steps.c.status, steps.c.depth.label("phase"))
+    .add_columns(steps.c.needs, steps.c.model, steps.c.result)
+    .where(STEPS_OF_THE_RUN)
+    .order_by(steps.c.position)
+)
+
 
 def progress(sql: Connection, run_id: str, owner: str | None) -> RunEvent:
-    run = _find(sql, run_id, owner)
+    run = _find(sql, _PROGRESS, run_id, owner)
     return RunEvent(
-        run_id=run.id,
+        run_id=run_id,
         type="run",
         status=run.status,
         settled=run.steps_settled,
@@ -29,19 +44,11 @@ def progress(sql: Connection, run_id: str, owner: str | None) -> RunEvent:
 
 def view(sql: Connection, run_id: str, owner: str | None) -> RunView:
     # The run is read first: if it says that it has stopped, the steps read next are final.
-    run = _find(sql, run_id, owner, run_texts.c.result)
+    run = _find(sql, _WITH_RESULT, run_id, owner)
+    step_rows = sql.execute(_STEPS, {"run": run_id}).all()
     made = defaultdict(list)
-    in_order = select(attempts).where(attempts.c.run_id == run_id).order_by(attempts.c.started_at)
-    for row in sql.execute(in_order).mappings():
-        made[row["step_id"]].append(Attempt.model_validate(row))
-    step_rows = sql.execute(
-        select(
-            *(steps.c.id, steps.c.title, steps.c.status, steps.c.depth.label("phase")),
-            *(steps.c.needs, steps.c.model, steps.c.result),
-        )
-        .where(steps.c.run_id == run_id)
-        .order_by(steps.c.position)
-    )
+    for row in sql.execute(_ATTEMPTS, {"run": run_id}):
+        made[row.step_id].append(Attempt.model_validate(row._asdict()))
     step_views = [
         StepView.model_validate(row._asdict() | (row.result or {}) | {"attempts": made[row.id]})
         for row in step_rows
@@ -64,7 +71,9 @@ def summaries(
     limit: int,
     offset: int,
 ) -> list[RunSummary]:
-    newest = select(runs).where(_owned_by(owner)).order_by(runs.c.created_at.desc())
+    newest = select(runs).order_by(runs.c.created_at.desc())
+    if owner:
+        newest = newest.where(runs.c.owner == owner)
     if status:
         newest = newest.where(runs.c.status == status)
     if kind:
@@ -76,7 +85,7 @@ def last_exchange(
     sql: Connection, run_id: str, owner: str | None
 ) -> tuple[str, Json, Call, StepResult | None]:
     """A run's kind and input, with the call and the result of its last step."""
-    run = _find(sql, run_id, owner, run_texts.c.input)
+    run = _find(sql, _WITH_INPUT, run_id, owner)
     last = select(steps.c.call, steps.c.result).where(steps.c.run_id == run_id)
     step = sql.execute(last.order_by(steps.c.position.desc()).limit(1)).one()
     result = StepResult.model_validate(step.result) if step.result else None
@@ -105,15 +114,11 @@ def spending(
     )
 
 
-def _find(sql: Connection, run_id: str, owner: str | None, *texts: ColumnElement[Any]) -> AnyRow:
-    found = select(runs, *texts).where(runs.c.id == run_id, _owned_by(owner))
-    if (run := sql.execute(found.join(run_texts) if texts else found).first()) is None:
+def _find(sql: Connection, query: Executable, run_id: str, owner: str | None) -> AnyRow:
+    run = sql.execute(query, {"run": run_id}).first()
+    if run is None or owner not in (None, run.owner):
         raise NotFound(f"there is no run {run_id}; list your runs to see their ids")
     return run
-
-
-def _owned_by(owner: str | None) -> ColumnElement[bool]:
-    return true() if owner is None else runs.c.owner == owner
 
 
 def _summary(run: AnyRow) -> dict[str, Any]:

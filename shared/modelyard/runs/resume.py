@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import select
 
 from modelyard.errors import Conflict, InvalidRequest, NotFound
-from modelyard.runs.change import AnyRow, Change, is_step
-from modelyard.runs.lifecycle import advance_if_idle
+from modelyard.runs.change import UPDATE_STEP, AnyRow, Change, Run
+from modelyard.runs.lifecycle import STORE_RESULT, advance_if_idle
 from modelyard.runs.model import MOVING, UNSETTLED, StepResult
 from modelyard.runs.scheduling import open_phases, release
-from modelyard.storage.dialects import NOW
-from modelyard.storage.tables import run_texts, runs, steps
+from modelyard.storage.tables import steps
 from modelyard.validation import brief, suggest
 
 SUPPLIED_BY = "caller"
@@ -35,10 +34,11 @@ def resume(
         raise Conflict(f"run {run_id} has no step to retry; start a new run")
     for step_id, output in outputs.items():
         result = StepResult(model=SUPPLIED_BY, output=output).model_dump(exclude_defaults=True)
-        supplied = update(steps).where(is_step(run_id, step_id))
-        change.sql.execute(supplied.values(status="succeeded", result=result))
+        supplied = {"run": run_id, "step": step_id, "status": "succeeded", "result": result}
+        change.sql.execute(UPDATE_STEP, supplied)
     reopened = [row for row in unanswered.values() if row.id not in outputs]
-    run = _restart(change, run, len(reopened), max_cost_usd)
+    run.steps_settled -= len(reopened)
+    _restart(change, run, max_cost_usd)
     for step_id in outputs:
         change.announce(run, "step", "succeeded", step=step_id, model=SUPPLIED_BY)
     if reopened:
@@ -60,40 +60,29 @@ def _check_outputs(
             raise Conflict(f"step {step_id!r} is {statuses[step_id]}, so it takes no output")
 
 
-def _restart(change: Change, run: AnyRow, reopened: int, max_cost_usd: float | None) -> AnyRow:
-    moving = run.status in MOVING
-    change.sql.execute(update(run_texts).where(run_texts.c.run_id == run.id).values(result=None))
-    run = change.sql.execute(
-        update(runs)
-        .where(runs.c.id == run.id)
-        .values(
-            status=run.status if moving else "running",
-            host=run.host if moving else change.host,
-            error=None,
-            finished_at=None,
-            deadline_at=NOW + run.deadline_s,
-            steps_settled=run.steps_settled - reopened,
-            max_cost_usd=run.max_cost_usd if max_cost_usd is None else max_cost_usd,
-        )
-        .returning(runs)
-    ).one()
+def _restart(change: Change, run: Run, max_cost_usd: float | None) -> None:
+    if run.status not in MOVING:
+        run.status, run.host, run.error, run.finished_at = "running", change.host, None, None
+        change.sql.execute(STORE_RESULT, {"run": run.id, "result": None})
+    run.deadline_at = run.now + run.deadline_s
+    if max_cost_usd is not None:
+        run.max_cost_usd = max_cost_usd
     change.announce(run, "run", run.status)
-    return run
 
 
 def _reopen(
-    change: Change, run: AnyRow, reopened: Sequence[AnyRow], unsettled: Sequence[AnyRow]
+    change: Change, run: Run, reopened: Sequence[AnyRow], unsettled: Sequence[AnyRow]
 ) -> None:
     # A chord that has fired cannot fire again, so reopened steps get new ones.
-    phase_ids = open_phases(change, run.id, {row.id: row.depth for row in reopened})
+    phase_ids = open_phases(change, run, {row.id: row.depth for row in reopened})
     outstanding = {row.id for row in (*reopened, *unsettled)}
     unmet = {row.id: len(outstanding.intersection(row.needs)) for row in (*reopened, *unsettled)}
-    by_id = update(steps).where(steps.c.run_id == run.id, steps.c.id == bindparam("step_id"))
     change.sql.execute(
-        by_id.values(host=run.host, result=None, lost_leases=0),
+        UPDATE_STEP.values(host=run.host, result=None, lost_leases=0, times_sent=1),
         [
             {
-                "step_id": row.id,
+                "run": run.id,
+                "step": row.id,
                 "status": "pending" if unmet[row.id] else "ready",
                 "unmet": unmet[row.id],
                 "phase_id": phase_ids.get(row.depth),
@@ -105,4 +94,4 @@ def _reopen(
     # A step that takes any outcome has counted the old one, and must now wait for the new.
     for row in unsettled:
         if row.after_any and row.status == "pending":
-            change.sql.execute(by_id, {"step_id": row.id, "unmet": unmet[row.id]})
+            change.sql.execute(UPDATE_STEP, {"run": run.id, "step": row.id, "unmet": unmet[row.id]})

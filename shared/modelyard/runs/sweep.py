@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, Select, and_, case, delete, literal, select, tuple_, update
 
-from modelyard.runs.change import TICKET_COLUMNS, Change, is_step, ticket_for
+from modelyard.runs.change import TICKET_COLUMNS, UPDATE_STEP, Change, ticket_for
 from modelyard.runs.lifecycle import advance_if_idle, close_phase, stop
 from modelyard.runs.model import MOVING, UNSETTLED, RunError, StepResult
 from modelyard.runs.scheduling import REPUBLISH_AFTER_S, UNCLAIMED, release, settle
@@ -17,11 +17,16 @@ Repair = Callable[[Change], object]
 
 _LONGEST_REPUBLISH_S = 15.0
 _BATCH = 1000
+_MARK_ALIVE = upsert(
+    hosts,
+    lambda new: new.values(seen_at=NOW).on_conflict_do_update(
+        index_elements=["name"], set_={"seen_at": NOW}
+    ),
+)
 
 
 def mark_host_alive(change: Change) -> None:
-    row = upsert(change.sql, hosts).values(name=change.host, seen_at=NOW)
-    change.sql.execute(row.on_conflict_do_update(index_elements=["name"], set_={"seen_at": NOW}))
+    change.sql.execute(_MARK_ALIVE[change.sql.dialect.name], {"name": change.host})
 
 
 def mark_host_gone(change: Change) -> None:
@@ -83,7 +88,7 @@ def _adopt(change: Change, run_id: str) -> None:
         return
     if run.host in change.sql.scalars(_live_hosts(change)).all():
         return
-    change.sql.execute(update(runs).where(runs.c.id == run_id).values(host=change.host))
+    run.host = change.host
     change.sql.execute(
         update(steps)
         .where(steps.c.run_id == run_id, steps.c.status.in_(UNSETTLED))
@@ -99,7 +104,7 @@ def _reap(change: Change, run_id: str) -> None:
     if (run := change.lock_run(run_id)) is None:
         return
     lapsed = change.sql.execute(
-        select(*TICKET_COLUMNS, steps.c.lost_leases, steps.c.model)
+        select(*TICKET_COLUMNS, steps.c.lost_leases, steps.c.model, steps.c.lease_token)
         .where(steps.c.run_id == run_id, _is_due(change, "running"))
         .with_for_update()
     ).all()
@@ -107,22 +112,27 @@ def _reap(change: Change, run_id: str) -> None:
         lost = step.lost_leases + 1
         if lost >= change.limits.max_lost_leases:
             error = f"its worker died {lost} times while running it; resume the run to try again"
-            run = settle(change, run, step.id, "failed", StepResult(model=step.model, error=error))
+            result = StepResult(model=step.model, error=error)
+            settle(change, run, step.id, step.lease_token, "failed", result)
             if step.phase_id:
                 change.effects.to_report.append(ticket_for(step))
             continue
         # Steps that keep dying together are spread out, so that the guilty one dies alone.
         wait_s = random.uniform(0, change.limits.lease_s * (lost - 2)) if lost > 2 else -1
-        values = {"status": "queued", "due_at": NOW + wait_s, "times_sent": 0, "lost_leases": lost}
-        change.sql.execute(update(steps).where(is_step(run_id, step.id)).values(UNCLAIMED | values))
+        queued = {
+            "status": "queued",
+            "due_at": run.now + wait_s,
+            "times_sent": 0,
+            "lost_leases": lost,
+        }
+        change.sql.execute(UPDATE_STEP, {"run": run_id, "step": step.id} | UNCLAIMED | queued)
         change.announce(run, "step", "queued", step=step.id)
     advance_if_idle(change, run)
 
 
 def _end_overdue(change: Change, run_id: str) -> None:
     run = change.lock_run(run_id)
-    still_overdue = select(runs.c.id).where(runs.c.id == run_id, runs.c.deadline_at < NOW)
-    if run and run.status in MOVING and change.sql.scalar(still_overdue):
+    if run and run.status in MOVING and run.deadline_at < run.now:
         message = f"the run passed its deadline of {run.deadline_s:g} s; resume it to go on"
         stop(change, run, "failed", RunError(code="deadline_exceeded", message=message))
 

@@ -23,6 +23,9 @@ _POSTGRESQL_SESSION = (
     "SET statement_timeout = '30s'",
     # A frozen process must not keep a run's row locked.
     "SET idle_in_transaction_session_timeout = '10s'",
+    # Plans are cached, and one made while a table was small would scan it after a big plan lands.
+    "SET enable_seqscan = off",
+    "SET jit = off",
 )
 _SQLITE_SESSION = (
     "PRAGMA journal_mode = WAL",
@@ -37,6 +40,12 @@ class Database:
         self.address = url.set(query={}).render_as_string(hide_password=True)
         self._is_sqlite = url.get_backend_name() == "sqlite"
         self._engine = _sqlite_engine(url) if self._is_sqlite else _postgresql_engine(url)
+        # A read is not a transaction, which spares it two round trips.
+        self._reading_engine = (
+            self._engine
+            if self._is_sqlite
+            else _postgresql_engine(url, isolation_level="AUTOCOMMIT")
+        )
         # SQLite has one writer, and makes the others sleep and retry; a lock hands over at once.
         self._write_lock: AbstractContextManager[Any] = (
             threading.Lock() if self._is_sqlite else nullcontext()
@@ -59,15 +68,17 @@ class Database:
         for threads in (self._readers, *self._writers.values()):
             threads.shutdown(cancel_futures=True)
         self._engine.dispose()
+        self._reading_engine.dispose()
 
     def _write(self, work: Callable[[Connection], T]) -> T:
         with self._write_lock:
             return self._transact(work, True)
 
     def _transact(self, work: Callable[[Connection], T], writes: bool) -> T:
-        with _outages_translated(), self._engine.connect() as connection:
-            if self._is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        engine = self._engine if writes else self._reading_engine
+        with _outages_translated(), engine.connect() as connection:
+            if self._is_sqlite and writes:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
             try:
                 value = work(connection)
             except exc.DBAPIError as error:
@@ -104,9 +115,9 @@ def _outages_translated() -> Iterator[None]:
         ) from None
 
 
-def _postgresql_engine(url: URL) -> Engine:
+def _postgresql_engine(url: URL, **options: Any) -> Engine:
     arguments = {"connect_timeout": 3, "tcp_user_timeout": 15_000}
-    return _engine(url, arguments, _POSTGRESQL_SESSION)
+    return _engine(url, arguments, _POSTGRESQL_SESSION, **options)
 
 
 def _sqlite_engine(url: URL) -> Engine:
@@ -121,9 +132,13 @@ def _sqlite_engine(url: URL) -> Engine:
     return _engine(url, {"timeout": 30, "isolation_level": None}, _SQLITE_SESSION)
 
 
-def _engine(url: URL, arguments: dict[str, Any], session: tuple[str, ...]) -> Engine:
+def _engine(
+    url: URL, arguments: dict[str, Any], session: tuple[str, ...], **options: Any
+) -> Engine:
     # Parameters hold prompts, which must not reach a log by way of an error.
-    engine = create_engine(url, connect_args=arguments, pool_size=14, hide_parameters=True)
+    engine = create_engine(
+        url, connect_args=arguments, pool_size=14, hide_parameters=True, **options
+    )
 
     @event.listens_for(engine, "connect")
     def prepare(connection: sqlite3.Connection, _: object) -> None:

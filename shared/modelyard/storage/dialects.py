@@ -1,10 +1,12 @@
 """The few places where PostgreSQL and SQLite differ."""
 
+from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Connection, Double, Table
+from sqlalchemy import Double, Executable, Integer, Table
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 
@@ -27,6 +29,20 @@ def _now_in_sqlite(*_: Any, **__: Any) -> str:
 NOW = _Now()
 
 
-def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that takes an ON CONFLICT clause."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+class greatest(FunctionElement[int]):
+    type = Integer()
+    inherit_cache = True
+
+
+@compiles(greatest)
+def _greatest(element: greatest, compiler: SQLCompiler, **options: Any) -> str:
+    name = "max" if compiler.dialect.name == "sqlite" else "greatest"
+    return f"{name}({compiler.process(element.clauses, **options)})"
+
+
+Upsert = postgresql.Insert | sqlite.Insert
+
+
+def upsert(table: Table, refine: Callable[[Upsert], Executable]) -> dict[str, Executable]:
+    """An INSERT with an ON CONFLICT clause, for each dialect by its name."""
+    return {"postgresql": refine(postgresql.insert(table)), "sqlite": refine(sqlite.insert(table))}
