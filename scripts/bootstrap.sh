@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it. It prints only to stderr, since `modelyard mcp` owns stdout.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/.tools
+PATH=$PATH:$tools/uv/bin:$tools/conda/bin
+
+have() { command -v "$1" >/dev/null; }
+
+say() { echo "==> $*" >&2; }
+
+fail() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+need_uv() {
+    have uv && return
+    have python3 || fail "python3 is missing; install Python 3.11 or later"
+    say "Installing uv in $tools/uv"
+    # The outer pip does the work, because Debian's Python can lack ensurepip.
+    python3 -m venv --without-pip "$tools/uv" >&2
+    python3 -m pip --python "$tools/uv/bin/python" install --quiet uv >&2 ||
+        fail "pip could not install uv; put uv on PATH, or upgrade pip to 22.3 or later"
+}
+
+sync_environment() {
+    need_uv
+    VIRTUAL_ENV='' UV_PROJECT_ENVIRONMENT=$root/.venv uv sync --project "$root" --locked "$@" >&2
+}
+
+can_use_apt() { have apt-get && { [ "$(id -u)" = 0 ] || sudo -n true 2>/dev/null; }; }
+
+apt_install() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    [ "$(id -u)" = 0 ] || apt=(sudo -n "${apt[@]}")
+    say "Installing $* with apt"
+    # One unreachable source must not stop an install from the others.
+    "${apt[@]}" update >&2 || say "apt-get update failed; using the package lists at hand"
+    "${apt[@]}" install --yes --no-install-recommends "$@" >&2
+}
+
+conda_program() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+
+conda_install() {
+    local action=create
+    [ -d "$tools/conda/conda-meta" ] && action=install
+    say "Installing $* from conda-forge in $tools/conda"
+    "$(conda_program)" "$action" --yes --quiet --prefix "$tools/conda" \
+        --override-channels --channel conda-forge "$@" >&2
+}
