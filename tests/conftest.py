@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -6,6 +7,9 @@ from hypothesis import settings
 from tests.support.deployment import Deployment
 from tests.support.provider import ScriptedProvider
 from tests.support.servers import PostgresServer
+
+# A shell starts background jobs deaf to Ctrl-C, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

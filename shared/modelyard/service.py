@@ -10,6 +10,7 @@ import structlog
 from pydantic import TypeAdapter
 from sqlalchemy import literal, select
 
+from modelyard.audit import Audit
 from modelyard.catalog.schema import LOCAL, Effort
 from modelyard.errors import Unavailable
 from modelyard.gateway.chain import Gateway
@@ -30,7 +31,7 @@ from modelyard.storage import schema
 from modelyard.storage.database import Database, database_url
 from modelyard.storage.volatile import TIMEOUT_S, Volatile
 from modelyard.users import Users
-from modelyard.workflows import analysis, consult, plan
+from modelyard.workflows import analysis, consult, council, plan
 from modelyard.workflows.router import Conditions
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class Service:
         stack.push_async_callback(self.volatile.aclose)
 
         self.users = Users(self.database)
+        self.audit = Audit(self.database)
         self.roster = Roster(self.catalog, self.volatile)
         self.gate = Gate(self.catalog, self.volatile)
         self.quality = Quality(self.volatile, shared=not self.embedded)
@@ -72,6 +74,7 @@ class Service:
                 consult.KIND: consult.Consult(),
                 analysis.KIND: analysis.Analysis(self.router),
                 plan.KIND: plan.PlanRun(),
+                **council.workflows(self.router),
             },
         )
         self.executor: Executor | None = None
@@ -110,9 +113,7 @@ class Service:
             await self.roster.advertise(self.reach.advert())
 
     async def quality_report(self) -> dict[str, ModelQuality]:
-        if not await self.quality.is_built():
-            await self.quality.rebuild(await self.engine.recent_attempts())
-        return await self.quality.report()
+        return await self.quality.report(self.engine.recent_samples)
 
     async def degraded(self) -> dict[str, str]:
         """Each part that is not working, and why."""

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -34,6 +34,15 @@ class Strict(BaseModel):
             if key not in known:
                 raise ValueError(f"unknown key {brief(key)}; {suggest(str(key), known)}")
         return {key: value for key, value in data.items() if value is not None}
+
+    @property
+    def names_local_things(self) -> bool:
+        """Whether it names files or a repository that only the user's own machine can read."""
+        return False
+
+    def gathered(self) -> Self:
+        """This request with those things read in. It is called where the user is, and blocks."""
+        return self
 
 
 def _not_blank(text: str) -> str:

@@ -17,14 +17,16 @@ from modelyard.catalog.schema import Rung, Runs
 from modelyard.gateway.calls import Attempt, Call
 from modelyard.runs import leases, lifecycle, queries, sweep
 from modelyard.runs.change import Change, PhaseRef
-from modelyard.runs.model import MOVING, UNSETTLED, Blueprint, StepResult, StepSpec, Terms
+from modelyard.runs.model import MOVING, UNSETTLED, Blueprint, Given, StepResult, StepSpec, Terms
 from modelyard.runs.resume import resume
+from modelyard.runs.workflow import Again, Ending
 from modelyard.storage.tables import metadata, phases, steps
 from modelyard.workflows.plan import PlanRun
 
 WINDOW = 3
 LIMITS = Runs(lease_s=1000, max_lost_leases=2, steps_per_user=WINDOW, deadline_s=1000)
 CALL = Call(model="m", chain=[Rung("p", "m")], text="do it", max_tokens=1)
+PLAN = PlanRun()
 SOME = st.integers(0, 100)
 DAGS = st.lists(
     st.tuples(st.sets(SOME, max_size=3), st.sampled_from([False, False, True])),
@@ -45,7 +47,7 @@ class Cluster(RuleBasedStateMachine):
 
     def commit(self, work, *arguments):
         with self.database.begin() as sql:
-            change = Change(sql, "cluster", LIMITS, {"plan": PlanRun()})
+            change = Change(sql, "cluster", LIMITS, {"plan": PLAN})
             value = change.apply(lambda change: work(change, *arguments))
         self.messages += [
             *change.effects.to_run,
@@ -83,7 +85,7 @@ class Cluster(RuleBasedStateMachine):
             spec = self.specs[lease.step_id]
             assert spec.id not in self.answers
             assert spec.after_any or set(spec.needs) <= self.answers.keys()
-            given = [attachment.body for attachment in lease.prompt.attachments]
+            given = [each.body for each in PLAN.brief(lease.turn).prompt.attachments]
             assert given == [self.answers[id] for id in spec.needs if id in self.answers]
             self.leases.append(lease)
             self.newest_lease[spec.id] = lease.token
@@ -91,7 +93,9 @@ class Cluster(RuleBasedStateMachine):
     @precondition(lambda self: self.leases)
     @rule(
         which=SOME,
-        end=st.sampled_from(["succeeded", "succeeded", "failed", "handed_back", "defer", "die"]),
+        end=st.sampled_from(
+            ["succeeded", "succeeded", "failed", "handed_back", "defer", "again", "die"]
+        ),
     )
     def work(self, which, end):
         lease = self.leases.pop(which % len(self.leases))
@@ -102,13 +106,18 @@ class Cluster(RuleBasedStateMachine):
         if end == "defer":
             self.commit(leases.defer, lease, made, which % 2)
             return
-        result = StepResult(model="m", output=lease.token if end == "succeeded" else None)
-        if self.commit(leases.finish, lease, made, end, result):
+        if end == "again":
+            if self.commit(leases.go_again, lease, made, Again(CALL, {})):
+                assert self.newest_lease[lease.step_id] == lease.token
+            return
+        output = lease.token if end == "succeeded" else None
+        ending = Ending(end, StepResult(model="m", output=output))
+        if self.commit(leases.finish, lease, made, ending):
             assert self.newest_lease[lease.step_id] == lease.token
             if end == "succeeded":
                 self.answers[lease.step_id] = lease.token
         # As after a commit whose acknowledgement was lost.
-        assert not self.commit(leases.finish, lease, made, end, result)
+        assert not self.commit(leases.finish, lease, made, ending)
 
     @rule()
     def let_everything_lapse_and_sweep(self):
@@ -130,7 +139,7 @@ class Cluster(RuleBasedStateMachine):
         run = self.view()
         if unanswered := [s.id for s in run.steps if s.status not in (*UNSETTLED, "succeeded")]:
             outputs = {unanswered[0]: "supplied"} if supplies else {}
-            self.commit(resume, self.run_id, outputs, None)
+            self.commit(resume, self.run_id, Given(outputs))
             self.answers |= outputs
 
     @invariant()

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from modelyard.operations.council import RENDERERS
 from modelyard.operations.markdown import caveats, estimate, footer, render_step, tally
 from modelyard.runs.model import MOVING
 from modelyard.runs.views import RunView
@@ -91,6 +92,8 @@ def say_run(run: RunView, *, as_json: bool) -> None:
     if run.status in MOVING:
         say(run.id)
         remark(run.note or f"{tally(run)}; `modelyard runs show {run.id} --follow` waits for it.")
+    elif run.kind in RENDERERS:
+        say(RENDERERS[run.kind](run))
     elif "executionOrder" in result:
         say_plan(RoutedPlan.model_validate(result), aside=False)
     elif "output" in result:

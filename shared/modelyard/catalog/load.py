@@ -30,7 +30,8 @@ def load_catalog(settings: Settings) -> Catalog:
 
 
 def build_catalog(overlay: dict[str, Any]) -> Catalog:
-    defaults = tomllib.loads(files(__package__).joinpath("catalog.toml").read_text("utf-8"))
+    packaged = (files(__package__) / name for name in ("catalog.toml", "council.toml"))
+    defaults = tomllib.loads("\n".join(file.read_text("utf-8") for file in packaged))
     defaults["routing"]["weights"] = DEFAULT_WEIGHTS.model_dump()
     try:
         catalog = Catalog.model_validate(_merged(defaults, overlay))
@@ -66,6 +67,9 @@ def _check_references(catalog: Catalog) -> None:
         for band, name in row.items():
             with _at(f"routing.table.{task_type}.{band}"):
                 resolve(catalog, name)
+    for key, name in catalog.council.model_references():
+        with _at(f"council.{key}"):
+            resolve(catalog, name)
     for key in catalog.prices:
         with _at(f"prices.{key}"):
             if ":" not in key or expand(catalog, [key]) != [Rung.parse(key)]:

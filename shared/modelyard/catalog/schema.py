@@ -11,6 +11,7 @@ from pydantic import (
     PositiveInt,
 )
 
+from modelyard.catalog.council import Council
 from modelyard.routing.recommend import ToolRule
 from modelyard.routing.table import Band
 from modelyard.routing.vocabulary import DEFAULT_WEIGHTS, Features, TaskType
@@ -136,6 +137,7 @@ class Catalog(Strict):
     prices: dict[str, Price] = Field(default_factory=dict)
     effort: dict[Effort, EffortLevel]
     routing: Routing
+    council: Council
     breaker: Breaker
     retries: Retries
     timeouts: Timeouts

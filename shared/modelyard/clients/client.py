@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Protocol
 
 from modelyard.callers import ADMIN
+from modelyard.clients.on_site import OnSiteClient
 from modelyard.errors import BudgetExceeded
 from modelyard.operations.operation import Operation, Request, Response
 from modelyard.operations.registry import GET_RUN
@@ -30,13 +31,13 @@ async def open_client(setup: Setup, duty: Duty) -> AsyncIterator[Client]:
         from modelyard.clients.remote import RemoteClient
 
         async with aclosing(RemoteClient(setup.settings.url, setup.settings.token)) as remote:
-            yield remote
+            yield OnSiteClient(remote)
     else:
         from modelyard.clients.local import LocalClient
         from modelyard.service import open_service
 
         async with open_service(setup, duty) as service:
-            yield LocalClient(service, ADMIN)
+            yield OnSiteClient(LocalClient(service, ADMIN))
 
 
 async def wait_for(

@@ -21,6 +21,10 @@ class Call(BaseModel):
     history: tuple[Message, ...] = ()
     effort: Effort | None = None
     task_type: TaskType | None = None
+    # For the whole walk, retries and fallback included.
+    timeout_s: float | None = None
+    # For a call that no other model may answer, so that a 5xx is worth a retry.
+    insists: bool = False
 
 
 class Walk(BaseModel):
@@ -55,6 +59,15 @@ class Attempt(BaseModel):
     output_tokens: int
     cost_usd: float | None
     estimated: bool
+
+
+class Verdict(BaseModel):
+    """Whether the answer that an attempt gave passed verification."""
+
+    attempt_id: str
+    model: str
+    task_type: TaskType | None
+    passed: bool
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """The chain loop: try each rung in turn, and move on only for a declared failure."""
 
 import asyncio
+import math
 import random
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from modelyard.catalog.schema import CALLER, Catalog, Effort, Rung
 from modelyard.gateway.calls import (
@@ -44,6 +45,12 @@ class Errand:
     walk: Walk
     ledger: Ledger
     urgent: bool
+    began_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def time_left_s(self) -> float:
+        limit = self.call.timeout_s
+        return math.inf if limit is None else self.began_at + limit - time.monotonic()
 
 
 @dataclass
@@ -91,6 +98,9 @@ class Gateway:
             raise _NextRung(self.roster.why_unserved(wanted))
         request = _Request(*found, errand.prompt, errand.call.effort)
         while True:
+            if errand.time_left_s <= 0:
+                errand.walk.met_a_failure = True
+                raise _NextRung("the time ran out")
             id = secrets.token_hex(12)
             passage = Passage.for_rung(self.catalog, request.rung, self.reach.name, id)
             if deferred := await self._pass_gate(errand, passage):
@@ -107,6 +117,9 @@ class Gateway:
             if verdict == "open":
                 errand.walk.met_a_failure = True
                 raise _NextRung(f"{passage.bucket} keeps failing, so its breaker is open")
+            if wait_s >= errand.time_left_s:
+                errand.walk.met_a_failure = True
+                raise _NextRung(f"{passage.scope} is rate limited for longer than the time left")
             if time.monotonic() + wait_s > patient_until:
                 return _backed_off(errand, wait_s)
             await asyncio.sleep(wait_s or _POLL_S * random.uniform(0.5, 1.5))
@@ -127,10 +140,11 @@ class Gateway:
         except ProviderFailure as failure:
             if _adjust(request, failure):
                 return None
-            wait_s = self._retry_wait(failure)
+            wait_s = self._retry_wait(errand.call, failure)
             if isinstance(failure, failures.RateLimited):
                 cool_s = wait_s or 0.0
-            if wait_s is None or errand.walk.retries >= self.catalog.retries.limit:
+            out_of_retries = errand.walk.retries >= self.catalog.retries.limit
+            if wait_s is None or out_of_retries or wait_s >= errand.time_left_s:
                 health = "unknown" if isinstance(failure, failures.CallerFault) else "bad"
                 errand.walk.met_a_failure = True
                 raise _NextRung(f"{request.rung}: {failure}") from None
@@ -142,11 +156,13 @@ class Gateway:
         await asyncio.sleep(wait_s)
         return None
 
-    def _retry_wait(self, failure: ProviderFailure) -> float | None:
+    def _retry_wait(self, call: Call, failure: ProviderFailure) -> float | None:
         rule = self.catalog.retries
         if isinstance(failure, failures.RateLimited):
             asked = rule.default_wait_s if failure.retry_after is None else failure.retry_after
             return min(asked, rule.max_wait_s)
+        if call.insists and isinstance(failure, failures.ProviderUnavailable):
+            return min(failure.retry_after or rule.connection_wait_s, rule.max_wait_s)
         return rule.connection_wait_s if isinstance(failure, failures.ConnectionFailed) else None
 
     async def _reserve(self, errand: Errand, request: _Request) -> Outcome | None:
@@ -189,13 +205,7 @@ class Gateway:
             return attempt
 
         try:
-            completion = await self.reach.chat.complete(
-                request.endpoint,
-                request.rung.model,
-                request.prompt,
-                errand.call.max_tokens,
-                request.effort,
-            )
+            completion = await self._complete(errand, request)
         except ProviderFailure as failure:
             generated = "" if failure.may_be_billed else None
             await self.quality.record(book(failure.outcome, str(failure), failure.usage, generated))
@@ -205,6 +215,20 @@ class Gateway:
             raise
         await self.quality.record(book("ok", None, completion.usage, completion.text))
         return completion
+
+    async def _complete(self, errand: Errand, request: _Request) -> Completion:
+        limit_s = errand.call.timeout_s
+        try:
+            async with asyncio.timeout(None if limit_s is None else errand.time_left_s):
+                return await self.reach.chat.complete(
+                    request.endpoint,
+                    request.rung.model,
+                    request.prompt,
+                    errand.call.max_tokens,
+                    request.effort,
+                )
+        except TimeoutError:
+            raise failures.OutOfTime(f"no answer within the {limit_s:.3g} s allowed") from None
 
 
 def _adjust(request: _Request, failure: ProviderFailure) -> bool:

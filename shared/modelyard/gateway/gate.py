@@ -10,7 +10,7 @@ from modelyard.catalog.schema import Catalog, Rung
 from modelyard.gateway.reports import BreakerState, bucket_of, scope_of
 from modelyard.storage.volatile import Volatile
 
-Verdict = Literal["go", "open", "cooling", "full"]
+Admission = Literal["go", "open", "cooling", "full"]
 Health = Literal["good", "bad", "unknown"]
 
 _BUCKETS = "modelyard:breakers"
@@ -38,7 +38,7 @@ class Gate:
         self._report = volatile.script("report")
         self._holding_slots: set[Passage] = set()
 
-    async def admit(self, passage: Passage, *, urgent: bool) -> tuple[Verdict, float]:
+    async def admit(self, passage: Passage, *, urgent: bool) -> tuple[Admission, float]:
         """The verdict, and for how many seconds it will hold if that is known."""
         provider = self._catalog.providers[passage.provider]
         keys = [
@@ -54,7 +54,7 @@ class Gate:
             _share(provider.requests_per_minute, urgent),
         ]
         reply = await self._volatile.attempt(lambda: self._admit(keys, arguments))
-        verdict: Verdict
+        verdict: Admission
         verdict, wait_ms = reply or ("go", 0)
         if verdict == "go" and provider.max_concurrency:
             self._holding_slots.add(passage)

@@ -7,89 +7,114 @@ modelyard:quality-built       present once the lists have been filled from the r
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from modelyard.gateway.calls import Attempt
+from modelyard.gateway.calls import Attempt, Verdict
 from modelyard.gateway.reports import Figures, ModelQuality
 from modelyard.storage.volatile import Volatile
 
 WINDOW = 200
 _LISTS = "modelyard:quality"
 _BUILT = "modelyard:quality-built"
+_PASSED, _NOT_PASSED = "passed", "not_passed"
 
 
 class Sample(NamedTuple):
-    succeeded: bool
-    latency_ms: int
-    cost_usd: float | None
+    """An attempt's outcome, or a verdict on an answer."""
+
+    outcome: str
+    latency_ms: int = 0
+    cost_usd: float | None = None
+
+    @classmethod
+    def of_verdict(cls, passed: bool) -> Self:
+        return cls(_PASSED if passed else _NOT_PASSED)
+
+
+# By model and task type, newest first.
+Samples = dict[tuple[str, str], list[Sample]]
 
 
 class Quality:
     def __init__(self, volatile: Volatile, *, shared: bool) -> None:
-        """Samples that other processes cannot add to are not kept up, but rebuilt when read."""
+        """Samples that other processes could not add to are not kept: the record is read."""
         self._volatile = volatile
         self._shared = shared
 
-    async def record(self, attempt: Attempt) -> None:
-        if self._shared:
-            await self._volatile.attempt(lambda: self._add([attempt], replace=False))
+    async def record(self, event: Attempt | Verdict) -> None:
+        if not self._shared:
+            return
+        if isinstance(event, Verdict):
+            sample = Sample.of_verdict(event.passed)
+        else:
+            sample = Sample(event.outcome, event.latency_ms, event.cost_usd)
+        samples: Samples = {(event.model, event.task_type or ""): [sample]}
+        await self._volatile.attempt(lambda: self._add(samples, replace=False))
 
-    async def is_built(self) -> bool:
-        exists = self._volatile.redis.exists
-        return self._shared and bool(await self._volatile.require(lambda: exists(_BUILT)))
-
-    async def rebuild(self, attempts: Iterable[Attempt]) -> None:
-        """Replace the samples with those of `attempts`, given oldest first."""
-        await self._volatile.require(lambda: self._add(attempts, replace=True))
-
-    async def report(self) -> dict[str, ModelQuality]:
+    async def report(
+        self, from_record: Callable[[], Awaitable[Samples]]
+    ) -> dict[str, ModelQuality]:
+        if (samples := await self._volatile.attempt(self._read) if self._shared else None) is None:
+            samples = await from_record()
+            if self._shared:
+                await self._volatile.attempt(lambda: self._add(samples, replace=True))
         by_model: dict[str, dict[str, list[Sample]]] = defaultdict(dict)
-        for name, entries in (await self._volatile.require(self._read)).items():
-            model, _, task_type = name.removeprefix(f"{_LISTS}:").rpartition("|")
-            if entries:
-                by_model[model][task_type] = [Sample(*json.loads(entry)) for entry in entries]
+        for (model, task_type), found in sorted(samples.items()):
+            if any(map(_is_a_call, found)):
+                by_model[model][task_type] = found
         return {
             model: ModelQuality(
-                overall=_figures([sample for samples in types.values() for sample in samples]),
-                byTaskType={name: _figures(samples) for name, samples in types.items() if name},
+                overall=_figures([sample for found in types.values() for sample in found]),
+                byTaskType={name: _figures(found) for name, found in types.items() if name},
             )
             for model, types in by_model.items()
         }
 
-    async def _add(self, attempts: Iterable[Attempt], *, replace: bool) -> None:
-        lists = defaultdict(list)
-        for attempt in attempts:
-            if attempt.outcome != "cancelled":
-                sample = Sample(attempt.outcome == "ok", attempt.latency_ms, attempt.cost_usd)
-                lists[f"{_LISTS}:{attempt.model}|{attempt.task_type or ''}"].append(sample)
+    async def _add(self, samples: Samples, *, replace: bool) -> None:
+        lists = {f"{_LISTS}:{model}|{type}": found for (model, type), found in samples.items()}
         pipeline = self._volatile.redis.pipeline(transaction=replace)
         if replace:
             pipeline.delete(_LISTS, *lists).set(_BUILT, 1)
-        for name, samples in lists.items():
-            pipeline.rpush(name, *map(json.dumps, samples[-WINDOW:]))
-            pipeline.ltrim(name, -WINDOW, -1).sadd(_LISTS, name)
+        for name, found in lists.items():
+            pipeline.lpush(name, *map(json.dumps, reversed(found)))
+            pipeline.ltrim(name, 0, WINDOW - 1).sadd(_LISTS, name)
         await pipeline.execute()
 
-    async def _read(self) -> dict[str, list[str]]:
-        names = sorted(await self._volatile.redis.smembers(_LISTS))
-        pipeline = self._volatile.redis.pipeline(transaction=False)
+    async def _read(self) -> Samples | None:
+        redis = self._volatile.redis
+        if not await redis.exists(_BUILT):
+            return None
+        names = list(await redis.smembers(_LISTS))
+        pipeline = redis.pipeline(transaction=False)
         for name in names:
             pipeline.lrange(name, 0, -1)
-        return dict(zip(names, await pipeline.execute(), strict=True))
+        samples: Samples = {}
+        for name, entries in zip(names, await pipeline.execute(), strict=True):
+            model, _, task_type = name.removeprefix(f"{_LISTS}:").rpartition("|")
+            samples[model, task_type] = [Sample(*e) for e in json.loads(f"[{','.join(entries)}]")]
+        return samples
+
+
+def _is_a_call(sample: Sample) -> bool:
+    return sample.outcome not in ("cancelled", _PASSED, _NOT_PASSED)
 
 
 def _figures(samples: list[Sample]) -> Figures:
+    calls = list(filter(_is_a_call, samples))
+    answered = [call for call in calls if call.outcome == "ok"]
     # A refusal comes back at once, and would make a failing model look fast.
-    timed = [sample for sample in samples if sample.succeeded] or samples
-    latencies = sorted(sample.latency_ms for sample in timed)
-    costs = [sample.cost_usd for sample in samples if sample.cost_usd is not None]
+    latencies = sorted(call.latency_ms for call in answered or calls)
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    verdicts = [s.outcome == _PASSED for s in samples if s.outcome in (_PASSED, _NOT_PASSED)]
     return Figures(
-        total=len(samples),
-        successRate=round(fmean(sample.succeeded for sample in samples), 3),
+        total=len(calls),
+        successRate=round(len(answered) / len(calls), 3),
         avgLatencyMs=round(fmean(latencies)),
         p50LatencyMs=latencies[len(latencies) // 2],
         p95LatencyMs=latencies[len(latencies) * 95 // 100],
-        costUsd=round(sum(costs), 8) if len(costs) == len(samples) or any(costs) else None,
+        costUsd=round(sum(costs), 8) if len(costs) == len(calls) or any(costs) else None,
+        verdicts=len(verdicts),
+        passRate=round(fmean(verdicts), 3) if verdicts else None,
     )

@@ -43,6 +43,8 @@ class Figures(BaseModel):
     p50LatencyMs: int
     p95LatencyMs: int
     costUsd: float | None
+    verdicts: int
+    passRate: float | None
 
 
 class ModelQuality(BaseModel):

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from modelyard.operations.council import RENDERERS
 from modelyard.runs.model import MOVING, Json
 from modelyard.runs.views import RunView, StepView
 from modelyard.text import dollars, fenced, one_line
@@ -12,6 +13,8 @@ _IDS_SHOWN = 30
 
 
 def render_run(run: RunView) -> str:
+    if run.kind in RENDERERS and run.status not in MOVING:
+        return RENDERERS[run.kind](run)
     sections = [*_body(run), "---", footer(run)]
     return "\n\n".join(section for section in sections if section)
 

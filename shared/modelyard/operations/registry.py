@@ -3,7 +3,7 @@
 from typing import Any
 
 from modelyard.callers import UserView
-from modelyard.operations import consult, doctor, models, plans, runs, stats, users
+from modelyard.operations import consult, council, doctor, models, plans, runs, stats, users
 from modelyard.operations.consult import Preset, Question, QuestionWithModel
 from modelyard.operations.operation import NoArguments, Operation
 from modelyard.runs.views import RunRef, RunView
@@ -139,6 +139,7 @@ REVOKE_USER = Operation(
 
 OPERATIONS: list[Operation[Any, Any]] = [
     CONSULT, *PRESETS, ROUTE, ANALYZE, PREVIEW, EXECUTE,
+    *council.OPERATIONS,
     GET_RUN, LIST_RUNS, CANCEL_RUN, RESUME_RUN,
     LIST_MODELS, LIST_LOCAL_MODELS, STATS, DOCTOR,
     ADD_USER, LIST_USERS, UPDATE_USER, RENEW_TOKEN, REVOKE_USER,

@@ -10,7 +10,7 @@ from modelyard.callers import Caller
 from modelyard.documents import parse_json
 from modelyard.errors import NotFound
 from modelyard.operations.operation import RunId, Usd
-from modelyard.runs.model import MOVING, RunStatus
+from modelyard.runs.model import MOVING, Given, RunStatus
 from modelyard.runs.views import RunRef, RunSummary, RunView
 from modelyard.validation import Strict, Text, brief, suggest
 
@@ -36,13 +36,16 @@ class ListRunsRequest(Strict):
 
 class ResumeRequest(RunRequest):
     outputs: dict[str, Text] = Field(default_factory=dict, description="Your output, by step id.")
+    context: dict[str, Text] = Field(default_factory=dict, description="What a step asked for.")
     max_cost_usd: Usd | None = Field(None, description="A new cap for the run.")
     background: bool = False
 
-    @field_validator("outputs", mode="before")
+    @field_validator("outputs", "context", mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        return parse_json(value, "outputs") if isinstance(value, str) else value
+        return (
+            parse_json(value, "this map of step ids to texts") if isinstance(value, str) else value
+        )
 
 
 class RunList(BaseModel):
@@ -74,5 +77,6 @@ async def cancel_run(service: Service, caller: Caller, request: RunRequest) -> R
 
 
 async def resume_run(service: Service, caller: Caller, request: ResumeRequest) -> RunRef:
-    await service.engine.resume(request.run_id, caller.sees, request.outputs, request.max_cost_usd)
+    given = Given(request.outputs, request.context, request.max_cost_usd)
+    await service.engine.resume(request.run_id, caller.sees, given)
     return RunRef(id=request.run_id)

@@ -12,6 +12,7 @@ ProviderFailure
     ├── PromptTooLong
     ├── EffortUnsupported
     ├── Refused
+    ├── OutOfTime        the caller's own limit
     └── EmptyAnswer
 """
 
@@ -81,6 +82,11 @@ class EffortUnsupported(CallerFault):
 
 class Refused(CallerFault):
     outcome = "refused"
+
+
+class OutOfTime(CallerFault):
+    outcome = "timeout"
+    may_be_billed = True
 
 
 class EmptyAnswer(CallerFault):

@@ -22,10 +22,13 @@ class Attachment:
     title: str
     body: str
     cut: bool = False
+    caveats: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         notice = " (the end is cut off to fit)" if self.cut else ""
-        return f"{self.title}{notice}:\n{fenced(self.body)}"
+        caveats = "\n".join(self.caveats)
+        doubts = f"\nConcerns about it:\n{fenced(caveats)}" if caveats else ""
+        return f"{self.title}{notice}:\n{fenced(self.body)}{doubts}"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from modelyard.routing.vocabulary import TaskType
 
-Band = Literal["trivial", "simple", "moderate", "complex", "expert"]
+Band = Literal["trivial", "simple", "moderate", "hard", "extreme"]
 Table = Mapping[TaskType, Mapping[Band, str]]
 
 BANDS: tuple[Band, ...] = get_args(Band)

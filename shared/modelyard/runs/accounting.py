@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select, update
 
-from modelyard.gateway.calls import Attempt, Deferred, OverBudget
+from modelyard.gateway.calls import Attempt, Deferred, OverBudget, Verdict
 from modelyard.runs.change import STEPS_OF_THE_RUN, Change, Run
 from modelyard.storage.dialects import upsert
 from modelyard.storage.tables import attempts, spend, steps, users
@@ -47,6 +47,12 @@ def record_attempts(change: Change, run: Run, step_id: str, made: Sequence[Attem
             sql.execute(
                 _ADD_TO_SPEND[sql.dialect.name], key | dict(zip(_AMOUNTS, amounts, strict=True))
             )
+
+
+def record_verdict(change: Change, verdict: Verdict | None) -> None:
+    if verdict:
+        judged = update(attempts).where(attempts.c.id == verdict.attempt_id)
+        change.sql.execute(judged.values(passed=verdict.passed))
 
 
 def lock_budget(change: Change, owner: str) -> float | None:

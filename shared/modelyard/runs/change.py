@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeVar
 from sqlalchemy import Connection, Row, bindparam, select, update
 
 from modelyard.catalog.schema import Rung, Runs
-from modelyard.runs.model import Json, RunEvent, RunStatus, Workflow
+from modelyard.runs.model import Json, RunEvent, RunStatus, SettledStep, StepResult
+from modelyard.runs.workflow import Workflow
 from modelyard.storage.dialects import NOW
 from modelyard.storage.tables import runs, steps
 
@@ -61,10 +62,16 @@ class Run:
     cost_usd: float
     unpriced_attempts: int
     max_cost_usd: float | None
+    idempotency_key: str | None
     deadline_s: float
     deadline_at: float
     finished_at: float | None
     now: float  # the database's clock when the row was read
+
+    @property
+    def age_s(self) -> float:
+        """The time since it was started, or last resumed."""
+        return self.now - (self.deadline_at - self.deadline_s)
 
 
 RUN_COLUMNS = (*(runs.c[each.name] for each in fields(Run)[:-1]), NOW.label("now"))
@@ -113,6 +120,14 @@ class Change:
         counts = {"settled": run.steps_settled, "total": run.steps_total}
         event = RunEvent(run_id=run.id, type=type, status=status, **counts | about)
         self.effects.events.append(event)
+
+
+SETTLED_STEP_COLUMNS = (steps.c.id, steps.c.status, steps.c.title, steps.c.model, steps.c.result)
+
+
+def settled_step(step: AnyRow) -> SettledStep:
+    result = StepResult.model_validate(step.result or {"model": step.model})
+    return SettledStep(step.id, step.status, result, step.title)
 
 
 def ticket_for(step: AnyRow) -> Ticket:

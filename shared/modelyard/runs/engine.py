@@ -10,22 +10,24 @@ from sqlalchemy import Connection
 
 from modelyard.catalog.schema import Runs
 from modelyard.errors import Unavailable
-from modelyard.gateway.calls import Attempt, Call
+from modelyard.gateway.calls import Call
+from modelyard.gateway.quality import Samples
 from modelyard.runs import lifecycle, queries
 from modelyard.runs.change import Change, Effects
 from modelyard.runs.events import Listeners
 from modelyard.runs.model import (
     MOVING,
     Blueprint,
+    Given,
     Json,
     RunEvent,
     RunStatus,
     StepResult,
     Terms,
-    Workflow,
 )
 from modelyard.runs.resume import resume
 from modelyard.runs.views import RunSummary, RunView, SpendReport
+from modelyard.runs.workflow import Workflow
 from modelyard.storage.database import Database, Priority
 
 T = TypeVar("T")
@@ -39,11 +41,11 @@ class Engine:
         self, database: Database, host: str, limits: Runs, workflows: Mapping[str, Workflow]
     ) -> None:
         self.limits = limits
+        self.workflows = workflows
         self.listeners = Listeners()
         self.after_commit: list[Callable[[Effects], None]] = []
         self._database = database
         self._host = host
-        self._workflows = workflows
 
     async def change(self, work: Callable[[Change], T], priority: Priority = "urgent") -> T:
         # A caller who gives up cannot stop the commit, so it must not stop the messages either.
@@ -63,11 +65,9 @@ class Engine:
         await self.progress(run_id, owner)
         await self.change(lambda change: lifecycle.cancel(change, run_id))
 
-    async def resume(
-        self, run_id: str, owner: str | None, outputs: Mapping[str, str], max_cost_usd: float | None
-    ) -> None:
+    async def resume(self, run_id: str, owner: str | None, given: Given) -> None:
         await self.progress(run_id, owner)
-        await self.change(lambda change: resume(change, run_id, outputs, max_cost_usd), "bulk")
+        await self.change(lambda change: resume(change, run_id, given), "bulk")
 
     async def close_phase(self, run_id: str, phase_id: str) -> bool:
         """The body of a chord's callback."""
@@ -98,8 +98,8 @@ class Engine:
     ) -> SpendReport:
         return await self._database.read(lambda sql: queries.spending(sql, owner, since, models))
 
-    async def recent_attempts(self) -> list[Attempt]:
-        return await self._database.read(queries.recent_attempts)
+    async def recent_samples(self) -> Samples:
+        return await self._database.read(queries.recent_samples)
 
     async def watch(self, run_id: str, owner: str | None) -> AsyncGenerator[RunEvent]:
         """The run's state, then its events, until it stops moving. Its status comes from SQL."""
@@ -120,7 +120,7 @@ class Engine:
 
     async def _commit(self, work: Callable[[Change], T], priority: Priority) -> T:
         def transaction(sql: Connection) -> tuple[T, Effects]:
-            change = Change(sql, self._host, self.limits, self._workflows)
+            change = Change(sql, self._host, self.limits, self.workflows)
             return change.apply(work), change.effects
 
         value, effects = await self._database.write(transaction, priority)

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 import structlog
 
@@ -13,7 +15,6 @@ from modelyard.gateway.calls import (
     Attempt,
     Deferred,
     HandedBack,
-    Outcome,
     OverBudget,
     Spent,
 )
@@ -22,8 +23,12 @@ from modelyard.runs import leases
 from modelyard.runs.change import Change, Effects, Ticket
 from modelyard.runs.engine import Engine, patiently, priority_of
 from modelyard.runs.leases import Lease, Settled
-from modelyard.runs.model import MOVING, StepResult, StepStatus
+from modelyard.runs.model import MOVING, StepResult
 from modelyard.runs.sweep import mark_host_alive
+from modelyard.runs.workflow import Again, Briefing, Ending
+
+T = TypeVar("T")
+_Sequel = Ending | Again | Deferred
 
 _JUST_CLAIMED_S = 0.05
 
@@ -34,7 +39,7 @@ class Executor:
     def __init__(self, engine: Engine, gateway: Gateway) -> None:
         self._engine = engine
         self._gateway = gateway
-        self._walks: dict[str, tuple[Lease, asyncio.Task[Outcome]]] = {}
+        self._walks: dict[str, tuple[Lease, asyncio.Task[_Sequel]]] = {}
         self._accepting = True
         self._executions: set[asyncio.Task[object] | None] = set()
         engine.after_commit.append(self._abort_stopped_runs)
@@ -81,30 +86,44 @@ class Executor:
     async def _work(self, lease: Lease) -> Settled | None:
         log.debug("step_claimed", run=lease.run_id, step=lease.step_id)
         books = _Books(self._engine, lease)
-        errand = Errand(lease.call, lease.prompt, lease.walk, books, lease.urgent)
-        walk = asyncio.create_task(self._gateway.run(errand))
+        walk = asyncio.create_task(self._take_turn(lease, books))
         # The lease is renewed until the result is stored, however long the database takes.
         self._walks[lease.token] = (lease, walk)
         try:
             await asyncio.wait([walk])
-            return await self._store(lease, books.unbooked, _outcome_of(lease, walk))
+            return await self._store(lease, books.unbooked, _sequel_of(lease, walk))
         finally:
             walk.cancel()
             del self._walks[lease.token]
 
-    async def _store(self, lease: Lease, made: list[Attempt], outcome: Outcome) -> Settled | None:
-        priority = priority_of(lease.urgent)
-        if isinstance(outcome, Deferred):
-            defer = partial(leases.defer, lease=lease, made=made, wait_s=outcome.wait_s)
-            await patiently(lambda: self._engine.change(defer, priority))
+    async def _take_turn(self, lease: Lease, books: "_Books") -> _Sequel:
+        workflow = self._engine.workflows[lease.kind]
+        if isinstance(briefing := workflow.brief(lease.turn), Ending):
+            return briefing
+        errand = Errand(briefing.call, briefing.prompt, lease.walk, books, lease.urgent)
+        if isinstance(outcome := await self._gateway.run(errand), Deferred):
+            return outcome
+        return workflow.judge(lease.turn, _ending_of(briefing, outcome), books.latest)
+
+    async def _store(self, lease: Lease, made: list[Attempt], sequel: _Sequel) -> Settled | None:
+        async def commit(work: Callable[..., T], last: object) -> T:
+            step = partial(self._engine.change, lambda change: work(change, lease, made, last))
+            return await patiently(partial(step, priority_of(lease.urgent)))
+
+        if isinstance(sequel, Deferred):
+            await commit(leases.defer, sequel.wait_s)
             return None
-        status, result = _result_of(lease, outcome)
-        finish = partial(leases.finish, lease=lease, made=made, status=status, result=result)
-        if not await patiently(lambda: self._engine.change(finish, priority)):
+        if not await commit(
+            leases.go_again if isinstance(sequel, Again) else leases.finish, sequel
+        ):
             log.info("step_fenced", run=lease.run_id, step=lease.step_id)
             return None
-        log.debug("step_settled", run=lease.run_id, step=lease.step_id, status=status)
-        return Settled(status, result.model)
+        if sequel.verdict:
+            await self._gateway.quality.record(sequel.verdict)
+        if isinstance(sequel, Again):
+            return None
+        log.debug("step_settled", run=lease.run_id, step=lease.step_id, status=sequel.status)
+        return Settled(sequel.status, sequel.result.model)
 
     def _abort_stopped_runs(self, effects: Effects) -> None:
         for event in effects.events:
@@ -120,12 +139,14 @@ class _Books:
     def __init__(self, engine: Engine, lease: Lease) -> None:
         self.capped = lease.capped
         self.unbooked: list[Attempt] = []
+        self.latest: Attempt | None = None
         self._engine = engine
         self._lease = lease
         self._claimed_at = time.monotonic()
 
     def record(self, attempt: Attempt) -> None:
         self.unbooked.append(attempt)
+        self.latest = attempt
 
     async def reserve(self, usd: float) -> OverBudget | Deferred | None:
         # Later attempts go to SQL even when free, to learn that the run has not been cancelled.
@@ -140,29 +161,29 @@ class _Books:
         return refusal
 
 
-def _outcome_of(lease: Lease, walk: asyncio.Task[Outcome]) -> Outcome:
+def _sequel_of(lease: Lease, walk: asyncio.Task[_Sequel]) -> _Sequel:
     try:
         with suppress(asyncio.CancelledError, Unavailable):
             return walk.result()
     except Exception as bug:
         log.exception("step_crashed", run=lease.run_id, step=lease.step_id)
-        return Spent(f"Modelyard failed ({type(bug).__name__}); the worker's log has the details")
+        error = f"Modelyard failed ({type(bug).__name__}); the worker's log has the details"
+        return Ending("failed", StepResult(model=lease.turn.call.model, error=error))
     return Deferred(0)
 
 
-def _result_of(
-    lease: Lease, outcome: Answered | HandedBack | Spent | OverBudget
-) -> tuple[StepStatus, StepResult]:
+def _ending_of(briefing: Briefing, outcome: Answered | HandedBack | Spent | OverBudget) -> Ending:
     if isinstance(outcome, Answered):
         notes = [f"{title} was cut to fit this model." for title in outcome.cut_attachments]
-        return "succeeded", StepResult(
+        answer = StepResult(
             model=outcome.model, output=outcome.text, cut_short=outcome.cut_short, notes=notes
         )
-    result = StepResult(model=lease.call.model, error=outcome.reason)
+        return Ending("succeeded", answer)
+    result = StepResult(model=briefing.call.model, error=outcome.reason)
     if isinstance(outcome, OverBudget):
-        return "over_budget", result
-    result.prompt = lease.prompt.transcript()
+        return Ending("over_budget", result)
+    result.prompt = briefing.prompt.transcript()
     if isinstance(outcome, Spent):
-        return "failed", result
+        return Ending("failed", result)
     result.use_model = outcome.use_model
-    return "handed_back", result
+    return Ending("handed_back", result)

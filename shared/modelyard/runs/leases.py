@@ -8,29 +8,37 @@ from typing import Any
 from sqlalchemy import bindparam, func, select, tuple_, update
 
 from modelyard.gateway.calls import Attempt, Call, Deferred, OverBudget, Walk
-from modelyard.providers.messages import Attachment, Prompt
-from modelyard.runs.accounting import check_budgets, lock_budget, record_attempts
+from modelyard.runs.accounting import check_budgets, lock_budget, record_attempts, record_verdict
 from modelyard.runs.change import (
     RUN_COLUMNS,
+    SETTLED_STEP_COLUMNS,
     STEPS_OF_THE_RUN,
     THE_RUN,
     THE_STEP,
     TICKET_COLUMNS,
     UPDATE_STEP,
-    AnyRow,
     Change,
     Run,
     Ticket,
+    settled_step,
     ticket_for,
 )
 from modelyard.runs.lifecycle import advance_if_idle
-from modelyard.runs.model import UNSETTLED, StepResult, StepStatus
-from modelyard.runs.scheduling import HELD, REPUBLISH_AFTER_S, UNCLAIMED, release, settle
+from modelyard.runs.model import UNSETTLED, Json, SettledStep
+from modelyard.runs.scheduling import (
+    HELD,
+    REPUBLISH_AFTER_S,
+    UNCLAIMED,
+    call_columns,
+    release,
+    settle,
+)
+from modelyard.runs.workflow import Again, Ending, Turn
 from modelyard.storage.dialects import NOW
 from modelyard.storage.tables import run_texts, runs, steps, users
 
 _RUN_TO_CLAIM_FROM = (
-    select(run_texts.c.context, users.c.monthly_budget_usd, *RUN_COLUMNS)
+    select(run_texts.c.input, run_texts.c.context, users.c.monthly_budget_usd, *RUN_COLUMNS)
     .select_from(runs.join(run_texts).outerjoin(users, users.c.name == runs.c.owner))
     .where(THE_RUN)
 )
@@ -40,15 +48,12 @@ _CLAIM = (
         steps.c.status == "queued", func.coalesce(steps.c.phase_id, "") == bindparam("phase")
     )
     .values(status="running", due_at=NOW + bindparam("lease_s"))
-    .returning(steps.c.call, steps.c.walk, steps.c.needs)
+    .returning(steps.c.call, steps.c.walk, steps.c.needs, steps.c.state, steps.c.supplied)
 )
 _UPDATE_HELD = UPDATE_STEP.where(HELD)
 _PUT_BACK = _UPDATE_HELD.returning(*TICKET_COLUMNS)
 _STANDING = select(steps.c.status, steps.c.phase_id).where(THE_STEP)
-# Only answers: a failure is never passed on as if it were one.
-_ANSWERS = select(steps.c.id, steps.c.title, steps.c.result).where(
-    STEPS_OF_THE_RUN, steps.c.id.in_(bindparam("ids")), steps.c.status == "succeeded"
-)
+_NEEDED = select(*SETTLED_STEP_COLUMNS).where(STEPS_OF_THE_RUN, steps.c.id.in_(bindparam("ids")))
 
 
 @dataclass(frozen=True)
@@ -56,11 +61,11 @@ class Lease:
     run_id: str
     step_id: str
     token: str
+    kind: str
     owner: str
     urgent: bool
     capped: bool
-    call: Call
-    prompt: Prompt
+    turn: Turn
     walk: Walk
 
     @property
@@ -81,7 +86,7 @@ def claim(change: Change, ticket: Ticket) -> Lease | Settled | None:
     this_run = {"run": ticket.run_id}
     if (row := change.sql.execute(_RUN_TO_CLAIM_FROM, this_run).first()) is None:
         return Settled("pruned")
-    context, monthly_budget_usd, run = row[0], row[1], Run(*row[2:])
+    (input, context, monthly_budget_usd), run = row[:3], Run(*row[3:])
     if run.status == "queued" and change.sql.execute(_START_RUN, this_run).rowcount:
         change.announce(run, "run", "running")
     token = secrets.token_hex(12)
@@ -90,17 +95,25 @@ def claim(change: Change, ticket: Ticket) -> Lease | Settled | None:
     if step is None:
         return _why_not_claimed(change, ticket)
     change.announce(run, "step", "running", step=ticket.step_id)
-    call = Call.model_validate(step.call)
-    attachments = _outputs_of(change, run.id, step.needs)
+    turn = Turn(
+        step_id=ticket.step_id,
+        input=input,
+        context=context,
+        call=Call.model_validate(step.call),
+        state=step.state,
+        supplied=step.supplied or "",
+        needed=_needed(change, run.id, step.needs),
+        age_s=run.age_s,
+    )
     return Lease(
         run_id=run.id,
         step_id=ticket.step_id,
         token=token,
+        kind=run.kind,
         owner=run.owner,
         urgent=run.urgent,
         capped=run.max_cost_usd is not None or monthly_budget_usd is not None,
-        call=call,
-        prompt=Prompt(call.text, call.system, context, call.history, attachments),
+        turn=turn,
         walk=Walk.model_validate(step.walk),
     )
 
@@ -135,15 +148,14 @@ def reserve(
     return refusal
 
 
-def finish(
-    change: Change, lease: Lease, made: Sequence[Attempt], status: StepStatus, result: StepResult
-) -> bool:
+def finish(change: Change, lease: Lease, made: Sequence[Attempt], ending: Ending) -> bool:
     """Store the step's result, unless its lease has passed to somebody else."""
     if (run := change.lock_run(lease.run_id)) is None:
         return False
     record_attempts(change, run, lease.step_id, made)
-    if not settle(change, run, lease.step_id, lease.token, status, result):
+    if not settle(change, run, lease.step_id, lease.token, ending):
         return False
+    record_verdict(change, ending.verdict)
     advance_if_idle(change, run)
     release(change, run.owner, run.urgent)
     return True
@@ -151,19 +163,40 @@ def finish(
 
 def defer(change: Change, lease: Lease, made: Sequence[Attempt], wait_s: float) -> None:
     """Put the step back, to be published now or, by the sweep, after `wait_s`."""
+    _put_back(change, lease, made, wait_s, {"walk": lease.walk.model_dump(exclude_defaults=True)})
+
+
+def go_again(change: Change, lease: Lease, made: Sequence[Attempt], again: Again) -> bool:
+    """Put the step back with its next call, so that any worker can carry on from here."""
+    columns = call_columns(again.call, again.state) | {"progress": [again.progress]}
+    if not _put_back(change, lease, made, 0, columns | {"lost_leases": 0}, again.progress):
+        return False
+    record_verdict(change, again.verdict)
+    return True
+
+
+def _put_back(
+    change: Change,
+    lease: Lease,
+    made: Sequence[Attempt],
+    wait_s: float,
+    columns: Json,
+    progress: str | None = None,
+) -> bool:
     if (run := change.lock_run(lease.run_id)) is None:
-        return
+        return False
     record_attempts(change, run, lease.step_id, made)
     queued = UNCLAIMED | {
         "status": "queued",
         "due_at": run.now + (wait_s or REPUBLISH_AFTER_S),
         "times_sent": 0 if wait_s else 1,
-        "walk": lease.walk.model_dump(exclude_defaults=True),
     }
-    if step := change.sql.execute(_PUT_BACK, lease.key | queued).first():
-        if not wait_s:
-            change.effects.to_run.append(ticket_for(step))
-        change.announce(run, "step", "queued", step=lease.step_id)
+    if (step := change.sql.execute(_PUT_BACK, lease.key | queued | columns).first()) is None:
+        return False
+    if not wait_s:
+        change.effects.to_run.append(ticket_for(step))
+    change.announce(run, "step", "queued", step=lease.step_id, progress=progress)
+    return True
 
 
 def _why_not_claimed(change: Change, ticket: Ticket) -> Settled | None:
@@ -173,17 +206,7 @@ def _why_not_claimed(change: Change, ticket: Ticket) -> Settled | None:
     return None if step.status in UNSETTLED else Settled(step.status)
 
 
-def _outputs_of(change: Change, run_id: str, needs: Sequence[str]) -> tuple[Attachment, ...]:
-    if not needs:
-        return ()
-    answered = change.sql.execute(_ANSWERS, {"run": run_id, "ids": needs})
-    found = {row.id: _attachment(row) for row in answered}
-    return tuple(found[id] for id in needs if id in found)
-
-
-def _attachment(step: AnyRow) -> Attachment:
-    result = StepResult.model_validate(step.result)
-    title = f"Output of task {step.id}" + (f" ({step.title})" if step.title else "")
-    if result.cut_short:
-        title += ", which stopped at its token limit"
-    return Attachment(title, result.output or "")
+def _needed(change: Change, run_id: str, needs: Sequence[str]) -> list[SettledStep]:
+    rows = change.sql.execute(_NEEDED, {"run": run_id, "ids": needs}) if needs else ()
+    found = {row.id: settled_step(row) for row in rows}
+    return [found[id] for id in needs]

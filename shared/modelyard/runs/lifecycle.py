@@ -3,31 +3,39 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import structlog
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from modelyard.errors import Conflict
-from modelyard.gateway.calls import Walk
-from modelyard.runs.change import RUN_COLUMNS, STEPS_OF_THE_RUN, AnyRow, Change, Run
+from modelyard.runs.change import (
+    RUN_COLUMNS,
+    SETTLED_STEP_COLUMNS,
+    STEPS_OF_THE_RUN,
+    AnyRow,
+    Change,
+    Run,
+    settled_step,
+)
 from modelyard.runs.graph import layers
 from modelyard.runs.model import (
     MOVING,
     UNSETTLED,
     Blueprint,
-    Conclusion,
-    Expansion,
     RunError,
     RunStatus,
-    SettledStep,
-    StepResult,
     StepSpec,
     Terms,
 )
-from modelyard.runs.scheduling import UNCLAIMED, open_phases, release
+from modelyard.runs.scheduling import UNCLAIMED, call_columns, open_phases, release
+from modelyard.runs.workflow import Conclusion, Expansion
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
+
+# No key of a caller's has a tab in it.
+_TWIN_KEY = "twin\t"
 
 _INSERT_RUN = upsert(
     runs,
@@ -44,9 +52,7 @@ _TEXTS_OF_THE_RUN = run_texts.c.run_id == bindparam("run")
 _INPUT = select(run_texts.c.input).where(_TEXTS_OF_THE_RUN)
 STORE_RESULT = update(run_texts).where(_TEXTS_OF_THE_RUN)
 _SETTLED_STEPS = (
-    select(steps.c.id, steps.c.status, steps.c.depth, steps.c.model, steps.c.result)
-    .where(STEPS_OF_THE_RUN)
-    .order_by(steps.c.position)
+    select(*SETTLED_STEP_COLUMNS, steps.c.depth).where(STEPS_OF_THE_RUN).order_by(steps.c.position)
 )
 
 _IS_OPEN = phases.c.closed_by.is_(None)
@@ -77,6 +83,8 @@ log = structlog.get_logger()
 
 def submit(change: Change, blueprint: Blueprint, terms: Terms) -> str:
     deadline_s = terms.deadline_s or change.limits.deadline_s
+    if terms.joins_its_twin and terms.idempotency_key is None:
+        terms = replace(terms, idempotency_key=f"{_TWIN_KEY}{terms.request_hash}")
     row = change.sql.execute(
         _INSERT_RUN[change.sql.dialect.name],
         {
@@ -95,11 +103,15 @@ def submit(change: Change, blueprint: Blueprint, terms: Terms) -> str:
         },
     ).first()
     if row is None:
-        return str(earlier_submission(change.sql, terms))
+        # A twin that has just ended has given up its key.
+        return earlier_submission(change.sql, terms) or submit(change, blueprint, terms)
     run = Run(*row)
     texts = {"run_id": run.id, "context": blueprint.context, "input": blueprint.input}
     change.sql.execute(_INSERT_TEXTS, texts)
-    _add_steps(change, run, blueprint.steps, first_position=0, first_depth=1)
+    if blueprint.steps:
+        _add_steps(change, run, blueprint.steps, first_position=0, first_depth=1)
+    elif locked := change.lock_run(run.id):
+        advance_if_idle(change, locked)
     return run.id
 
 
@@ -142,7 +154,7 @@ def advance_if_idle(change: Change, run: Run) -> None:
     match _ask_workflow(change, run, rows):
         case Expansion(more):
             run.steps_total += len(more)
-            _add_steps(change, run, more, len(rows), 1 + max(row.depth for row in rows))
+            _add_steps(change, run, more, len(rows), 1 + max((r.depth for r in rows), default=0))
         case Conclusion(status, result, error):
             change.sql.execute(STORE_RESULT, this_run | {"result": result})
             _end(change, run, status, error)
@@ -172,15 +184,9 @@ def stop(change: Change, run: Run, status: RunStatus, error: RunError | None) ->
 
 
 def _ask_workflow(change: Change, run: Run, rows: Sequence[AnyRow]) -> Expansion | Conclusion:
-    settled = [
-        SettledStep(
-            row.id, row.status, StepResult.model_validate(row.result or {"model": row.model})
-        )
-        for row in rows
-    ]
     input = change.sql.scalar(_INPUT, {"run": run.id})
     try:
-        return change.workflows[run.kind].advance(input, settled)
+        return change.workflows[run.kind].advance(input, list(map(settled_step, rows)), run.age_s)
     except Exception:
         # Raising would roll back the paid result that brought us here, and do so again and again.
         log.exception("workflow_crashed", run=run.id, kind=run.kind)
@@ -192,6 +198,8 @@ def _end(change: Change, run: Run, status: RunStatus, error: RunError | None) ->
     run.status, run.error = status, error.model_dump() if error else None
     run.steps_settled = run.steps_total
     run.finished_at = None if status == "waiting" else run.now
+    if (run.idempotency_key or "").startswith(_TWIN_KEY):
+        run.idempotency_key = None
     change.announce(run, "run", status)
 
 
@@ -229,8 +237,7 @@ def _add_steps(
                 "title": spec.title,
                 "needs": list(spec.needs),
                 "dependents": dependents[spec.id],
-                "walk": Walk(rungs=spec.call.chain).model_dump(exclude_defaults=True),
-                "call": spec.call.model_dump(exclude_defaults=True),
+                **call_columns(spec.call, spec.state),
             }
         )
     change.sql.execute(_INSERT_STEPS, rows)

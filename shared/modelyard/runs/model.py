@@ -1,11 +1,12 @@
-"""Runs and steps, as workflows see them."""
+"""Runs and steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from modelyard.agents.status import AgentStatus
 from modelyard.gateway.calls import Call
 
 Json = dict[str, Any]
@@ -20,6 +21,8 @@ StepStatus = Literal[
     "failed",
     "skipped",  # a dependency failed
     "handed_back",
+    "needs_context",
+    "conflicted",  # the work that it starts from does not merge
     "over_budget",
     "held",  # a dependency waits for the caller
     "cancelled",
@@ -27,12 +30,14 @@ StepStatus = Literal[
 
 MOVING: tuple[RunStatus, ...] = ("queued", "running")
 UNSETTLED: tuple[StepStatus, ...] = ("pending", "ready", "queued", "running")
-AWAITING_CALLER: tuple[StepStatus, ...] = ("handed_back", "over_budget", "held")
+AWAITING_CALLER: tuple[StepStatus, ...] = (
+    *("handed_back", "needs_context", "conflicted", "over_budget", "held"),
+)
 
 
 @dataclass(frozen=True)
 class StepSpec:
-    """A step to be run. It is sent the run's context and the output of each step it needs."""
+    """A step to be run. `state` is its workflow's own, and is handed back at each turn."""
 
     id: str
     call: Call
@@ -40,6 +45,7 @@ class StepSpec:
     needs: Sequence[str] = ()
     # Run once the needed steps have settled in any way, not only once they have succeeded.
     after_any: bool = False
+    state: Json = field(default_factory=dict)
 
 
 class StepResult(BaseModel):
@@ -49,6 +55,11 @@ class StepResult(BaseModel):
     output: str | None = None
     cut_short: bool = False
     notes: list[str] = Field(default_factory=list)
+    agent_status: AgentStatus | None = None
+    # Doubts about the output, which go wherever it goes.
+    concerns: list[str] = Field(default_factory=list)
+    # Whatever else its workflow or its provider has to say.
+    details: Json = Field(default_factory=dict)
     error: str | None = None
     # For a step with no answer: what was asked, and the model that the caller should use for it.
     prompt: str | None = None
@@ -60,6 +71,7 @@ class SettledStep:
     id: str
     status: StepStatus
     result: StepResult
+    title: str = ""
 
 
 class RunError(BaseModel):
@@ -68,7 +80,7 @@ class RunError(BaseModel):
 
 
 class RunEvent(BaseModel):
-    """News of a run. It carries no prompt and no output."""
+    """News of a run. It carries no prompt and no answer."""
 
     run_id: str
     type: Literal["run", "phase", "step"]
@@ -76,6 +88,7 @@ class RunEvent(BaseModel):
     step: str | None = None
     phase: int | None = None
     model: str | None = None
+    progress: str | None = None
     settled: int
     total: int
 
@@ -101,20 +114,14 @@ class Terms:
     deadline_s: float | None = None
     idempotency_key: str | None = None
     request_hash: str | None = None
+    # With no key, share the run of an identical request for as long as that is moving.
+    joins_its_twin: bool = False
 
 
 @dataclass(frozen=True)
-class Expansion:
-    steps: Sequence[StepSpec]
+class Given:
+    """What a caller brings to a run on resuming it. Texts are by step id."""
 
-
-@dataclass(frozen=True)
-class Conclusion:
-    status: Literal["waiting", "succeeded", "failed"]
-    result: Json | None
-    error: RunError | None = None
-
-
-class Workflow(Protocol):
-    def advance(self, input: Json, steps: Sequence[SettledStep]) -> Expansion | Conclusion:
-        """Say what follows once every step has settled. It must be pure, and quick."""
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    context: Mapping[str, str] = field(default_factory=dict)
+    max_cost_usd: float | None = None

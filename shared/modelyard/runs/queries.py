@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, s
 
 from modelyard.errors import NotFound
 from modelyard.gateway.calls import Attempt, Call
+from modelyard.gateway.quality import WINDOW, Sample, Samples
 from modelyard.runs.change import STEPS_OF_THE_RUN, THE_RUN, AnyRow
 from modelyard.runs.model import Json, RunEvent, RunStatus, StepResult
 from modelyard.runs.views import PhaseView, RunSummary, RunView, Spending, SpendReport, StepView
@@ -25,7 +26,7 @@ _ATTEMPTS = (
 )
 _STEPS = (
     select(steps.c.id, steps.c.title, steps.c.status, steps.c.depth.label("phase"))
-    .add_columns(steps.c.needs, steps.c.model, steps.c.result)
+    .add_columns(steps.c.needs, steps.c.model, steps.c.progress, steps.c.result)
     .where(STEPS_OF_THE_RUN)
     .order_by(steps.c.position)
 )
@@ -50,7 +51,11 @@ def view(sql: Connection, run_id: str, owner: str | None) -> RunView:
     for row in sql.execute(_ATTEMPTS, {"run": run_id}):
         made[row.step_id].append(Attempt.model_validate(row._asdict()))
     step_views = [
-        StepView.model_validate(row._asdict() | (row.result or {}) | {"attempts": made[row.id]})
+        StepView.model_validate(
+            row._asdict()
+            | (row.result or {})
+            | {"attempts": made[row.id], "progress": row.progress or []}
+        )
         for row in step_rows
     ]
     every_attempt = [attempt for step in step_views for attempt in step.attempts]
@@ -92,9 +97,16 @@ def last_exchange(
     return run.kind, run.input, Call.model_validate(step.call), result
 
 
-def recent_attempts(sql: Connection) -> list[Attempt]:
-    newest = select(attempts).order_by(attempts.c.started_at.desc()).limit(_ATTEMPTS_FOR_QUALITY)
-    return [Attempt.model_validate(row) for row in sql.execute(newest).mappings()][::-1]
+def recent_samples(sql: Connection) -> Samples:
+    columns = attempts.c["model", "task_type", "outcome", "latency_ms", "cost_usd", "passed"]
+    newest = select(*columns).order_by(attempts.c.started_at.desc()).limit(_ATTEMPTS_FOR_QUALITY)
+    samples: Samples = defaultdict(list)
+    for model, task_type, outcome, latency_ms, cost_usd, passed in sql.execute(newest).all():
+        if len(kept := samples[model, task_type or ""]) < WINDOW:
+            if passed is not None:
+                kept.append(Sample.of_verdict(passed))
+            kept.append(Sample(outcome, latency_ms, cost_usd))
+    return samples
 
 
 def spending(

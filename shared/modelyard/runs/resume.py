@@ -1,13 +1,13 @@
-"""Set a run moving again: take the caller's outputs, and reopen every step that has no answer."""
+"""Set a run moving again: take what the caller gives, and reopen every step that has no answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import select
 
 from modelyard.errors import Conflict, InvalidRequest, NotFound
 from modelyard.runs.change import UPDATE_STEP, AnyRow, Change, Run
 from modelyard.runs.lifecycle import STORE_RESULT, advance_if_idle
-from modelyard.runs.model import MOVING, UNSETTLED, StepResult
+from modelyard.runs.model import MOVING, UNSETTLED, Given, StepResult
 from modelyard.runs.scheduling import open_phases, release
 from modelyard.storage.tables import steps
 from modelyard.validation import brief, suggest
@@ -15,9 +15,7 @@ from modelyard.validation import brief, suggest
 SUPPLIED_BY = "caller"
 
 
-def resume(
-    change: Change, run_id: str, outputs: Mapping[str, str], max_cost_usd: float | None
-) -> None:
+def resume(change: Change, run_id: str, given: Given) -> None:
     if (run := change.lock_run(run_id)) is None:
         raise NotFound(f"there is no run {run_id}")
     if run.status == "succeeded":
@@ -25,20 +23,25 @@ def resume(
     rows = change.sql.execute(
         select(
             *(steps.c.id, steps.c.status, steps.c.depth, steps.c.needs, steps.c.after_any),
+            steps.c.supplied,
             steps.c.call["chain"].label("chain"),
         ).where(steps.c.run_id == run_id)
     ).all()
     unanswered = {row.id: row for row in rows if row.status not in (*UNSETTLED, "succeeded")}
-    _check_outputs(outputs, rows, unanswered)
+    outputs = given.outputs
+    _check_ids([*outputs, *given.context], rows, unanswered)
     if not unanswered and run.status not in MOVING:
         raise Conflict(f"run {run_id} has no step to retry; start a new run")
     for step_id, output in outputs.items():
         result = StepResult(model=SUPPLIED_BY, output=output).model_dump(exclude_defaults=True)
         supplied = {"run": run_id, "step": step_id, "status": "succeeded", "result": result}
         change.sql.execute(UPDATE_STEP, supplied)
+    for step_id, context in given.context.items():
+        added = "\n\n".join(filter(None, [unanswered[step_id].supplied, context]))
+        change.sql.execute(UPDATE_STEP, {"run": run_id, "step": step_id, "supplied": added})
     reopened = [row for row in unanswered.values() if row.id not in outputs]
     run.steps_settled -= len(reopened)
-    _restart(change, run, max_cost_usd)
+    _restart(change, run, given.max_cost_usd)
     for step_id in outputs:
         change.announce(run, "step", "succeeded", step=step_id, model=SUPPLIED_BY)
     if reopened:
@@ -47,17 +50,17 @@ def resume(
     advance_if_idle(change, run)
 
 
-def _check_outputs(
-    outputs: Mapping[str, str], rows: Sequence[AnyRow], unanswered: Mapping[str, AnyRow]
+def _check_ids(
+    ids: Iterable[str], rows: Sequence[AnyRow], unanswered: Mapping[str, AnyRow]
 ) -> None:
     statuses = {row.id: row.status for row in rows}
-    for step_id in outputs:
+    for step_id in ids:
         if step_id not in statuses:
             raise InvalidRequest(
                 f"there is no step {brief(step_id)}; {suggest(step_id, unanswered)}"
             )
         if step_id not in unanswered:
-            raise Conflict(f"step {step_id!r} is {statuses[step_id]}, so it takes no output")
+            raise Conflict(f"step {step_id!r} is {statuses[step_id]}, so it takes no more")
 
 
 def _restart(change: Change, run: Run, max_cost_usd: float | None) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Integer, bindparam, case, func, insert, select, update
 
+from modelyard.gateway.calls import Call
 from modelyard.runs.change import (
     STEPS_OF_THE_RUN,
     TICKET_COLUMNS,
@@ -16,7 +17,8 @@ from modelyard.runs.change import (
     Run,
     ticket_for,
 )
-from modelyard.runs.model import AWAITING_CALLER, StepResult, StepStatus
+from modelyard.runs.model import AWAITING_CALLER, Json
+from modelyard.runs.workflow import Ending
 from modelyard.storage.dialects import NOW, greatest
 from modelyard.storage.tables import phases, steps
 
@@ -69,6 +71,15 @@ _COUNT_IN_PHASE = (
 )
 
 
+def call_columns(call: Call, state: Json) -> Json:
+    """The columns of a step that is about to make `call`."""
+    return {
+        "call": call.model_dump(exclude_defaults=True),
+        "walk": {"rungs": call.chain},
+        "state": state,
+    }
+
+
 def open_phases(change: Change, run: Run, depths: Mapping[str, int]) -> dict[int, str]:
     """Open a chord for each depth, and return their ids. A lone step needs none."""
     if len(depths) < 2:
@@ -98,11 +109,12 @@ def release(change: Change, owner: str, urgent: bool) -> None:
         change.effects.to_run += map(ticket_for, ready)
 
 
-def settle(
-    change: Change, run: Run, step_id: str, token: str, status: StepStatus, result: StepResult
-) -> bool:
+def settle(change: Change, run: Run, step_id: str, token: str, ending: Ending) -> bool:
     """Store a step's end and free or block its dependents, if `token` still holds its lease."""
+    status, result = ending.status, ending.result
     end = {"status": status, "result": result.model_dump(exclude_defaults=True), **UNCLAIMED}
+    if ending.resume_at:
+        end |= call_columns(ending.resume_at.call, ending.resume_at.state)
     step = change.sql.execute(
         _SETTLE, {"run": run.id, "step": step_id, "token": token} | end
     ).first()

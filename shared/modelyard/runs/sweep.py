@@ -10,6 +10,7 @@ from modelyard.runs.change import TICKET_COLUMNS, UPDATE_STEP, Change, ticket_fo
 from modelyard.runs.lifecycle import advance_if_idle, close_phase, stop
 from modelyard.runs.model import MOVING, UNSETTLED, RunError, StepResult
 from modelyard.runs.scheduling import REPUBLISH_AFTER_S, UNCLAIMED, release, settle
+from modelyard.runs.workflow import Ending
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import hosts, phases, runs, steps
 
@@ -112,8 +113,8 @@ def _reap(change: Change, run_id: str) -> None:
         lost = step.lost_leases + 1
         if lost >= change.limits.max_lost_leases:
             error = f"its worker died {lost} times while running it; resume the run to try again"
-            result = StepResult(model=step.model, error=error)
-            settle(change, run, step.id, step.lease_token, "failed", result)
+            ending = Ending("failed", StepResult(model=step.model, error=error))
+            settle(change, run, step.id, step.lease_token, ending)
             if step.phase_id:
                 change.effects.to_report.append(ticket_for(step))
             continue

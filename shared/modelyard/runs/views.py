@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from modelyard.agents.status import AgentStatus
 from modelyard.gateway.calls import Attempt
 from modelyard.runs.model import Json, RunError, RunStatus, StepStatus
 
@@ -45,6 +46,10 @@ class StepView(BaseModel):
     output: str | None = None
     cut_short: bool = False
     notes: list[str] = Field(default_factory=list)
+    agent_status: AgentStatus | None = None
+    concerns: list[str] = Field(default_factory=list)
+    details: Json = Field(default_factory=dict)
+    progress: list[str] = Field(default_factory=list, description="What it has lately been doing.")
     error: str | None = None
     prompt: str | None = Field(None, description="What to do, for a step left to the caller.")
     use_model: str | None = None

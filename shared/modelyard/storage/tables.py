@@ -128,6 +128,9 @@ steps = Table(
     Column("dependents", JSON, nullable=False),
     Column("walk", JSON, nullable=False),
     Column("call", JSON, nullable=False),
+    Column("state", JSON, nullable=False),
+    Column("supplied", JSON),  # context that the caller added on resuming
+    Column("progress", JSON),
     Column("result", JSON),
     Index("steps_by_window", "host", "owner", "urgent", "status", "position"),
     Index("steps_by_due_time", "due_at"),
@@ -151,8 +154,20 @@ attempts = Table(
     Column("output_tokens", Integer, nullable=False),
     Column("cost_usd", Double),
     Column("estimated", Boolean, nullable=False),
+    Column("passed", Boolean),  # null unless its answer was verified
     Index("attempts_by_step", "run_id", "step_id"),
     Index("attempts_by_age", "started_at"),
+)
+
+# Whether a person upheld a verdict. It outlives its run, so that calibration does.
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("run_id", String, primary_key=True),
+    Column("owner", String, nullable=False),
+    Column("confidence", Double, nullable=False),
+    Column("upheld", Boolean, nullable=False),
+    Column("created_at", Double, nullable=False),
 )
 
 # Totals by UTC day, which outlive the runs that they came from.

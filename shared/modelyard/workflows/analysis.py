@@ -11,14 +11,13 @@ from modelyard.errors import InvalidRequest, ModelyardError
 from modelyard.gateway.calls import Call
 from modelyard.runs.model import (
     Blueprint,
-    Conclusion,
-    Expansion,
     Json,
     RunError,
     SettledStep,
     StepResult,
     StepSpec,
 )
+from modelyard.runs.workflow import Conclusion, Expansion, Workflow
 from modelyard.text import fenced, one_line
 from modelyard.validation import explain
 from modelyard.workflows.hand_back import unanswered
@@ -65,11 +64,13 @@ def blueprint(router: Router, requirements: str, context: str, conditions: Condi
     )
 
 
-class Analysis:
+class Analysis(Workflow):
     def __init__(self, router: Router) -> None:
         self._router = router
 
-    def advance(self, input: Json, steps: Sequence[SettledStep]) -> Expansion | Conclusion:
+    def advance(
+        self, input: Json, steps: Sequence[SettledStep], age_s: float
+    ) -> Expansion | Conclusion:
         step, conditions = steps[-1], Conditions.model_validate(input["conditions"])
         if step.status != "succeeded":
             return unanswered(step, ", then pass your JSON to execute_routing_plan")

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from modelyard.gateway.calls import Call
-from modelyard.runs.model import Blueprint, Conclusion, Json, SettledStep, StepSpec
+from modelyard.runs.model import Blueprint, Json, SettledStep, StepSpec
+from modelyard.runs.workflow import Conclusion, Workflow
 from modelyard.text import one_line
 from modelyard.workflows.hand_back import answer, unanswered
 from modelyard.workflows.router import Route
@@ -23,8 +24,8 @@ def blueprint(prompt: str, route: Route, call: Call, *, local_only: bool) -> Blu
     )
 
 
-class Consult:
-    def advance(self, input: Json, steps: Sequence[SettledStep]) -> Conclusion:
+class Consult(Workflow):
+    def advance(self, input: Json, steps: Sequence[SettledStep], age_s: float) -> Conclusion:
         (step,) = steps
         if step.status != "succeeded":
             return unanswered(step)

@@ -1,6 +1,7 @@
 """The typed result that tells the caller to do a piece of work itself."""
 
-from modelyard.runs.model import Conclusion, Json, RunError, SettledStep, StepResult
+from modelyard.runs.model import Json, RunError, SettledStep, StepResult
+from modelyard.runs.workflow import Conclusion
 
 
 def hand_back(result: StepResult, then: str = "") -> Json:

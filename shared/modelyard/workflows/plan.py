@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from modelyard.gateway.calls import Call
-from modelyard.runs.model import Blueprint, Conclusion, Json, RunError, SettledStep, StepSpec
+from modelyard.runs.model import Blueprint, Json, RunError, SettledStep, StepSpec
+from modelyard.runs.workflow import Conclusion, Workflow
 from modelyard.text import one_line
 from modelyard.workflows.hand_back import answer, hand_back
 from modelyard.workflows.plan_format import Plan
@@ -24,8 +25,8 @@ def blueprint(router: Router, plan: Plan, conditions: Conditions) -> Blueprint:
     )
 
 
-class PlanRun:
-    def advance(self, input: Json, steps: Sequence[SettledStep]) -> Conclusion:
+class PlanRun(Workflow):
+    def advance(self, input: Json, steps: Sequence[SettledStep], age_s: float) -> Conclusion:
         result = {
             "counts": Counter(step.status for step in steps),
             "results": {step.id: _outcome(step) for step in steps},

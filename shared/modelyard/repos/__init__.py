@@ -1,0 +1,1 @@
+"""Files and git repositories on the machine that a process runs on."""

@@ -1,0 +1,34 @@
+"""The one filter that keeps files of credentials out of prompts."""
+
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+_FOLDERS = frozenset({".ssh", ".aws", ".azure", ".kube", ".gnupg", ".docker", ".password-store"})
+_NAMES = (
+    *(".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars"),
+    *(".npmrc", ".yarnrc", ".pypirc", ".netrc", "_netrc", ".pgpass", ".my.cnf", ".htpasswd"),
+    *(".git-credentials", ".vault-token", ".dockercfg", ".s3cfg", ".boto", "admin-token"),
+    *("credentials", ".credentials", "kubeconfig", "*.kubeconfig", "kubeconfig.y*ml"),
+    *("credentials.json", ".credentials.json", "credentials.y*ml", "credentials.toml"),
+    *("secret.y*ml", "secrets.y*ml", "secrets.json", "secrets.toml", ".secrets"),
+    *("*.tfvars", "*.tfvars.json", "*.tfstate", "*.tfstate.backup"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.ppk"),
+    *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.keytab"),
+    *("*service*account*.json", "client_secret*.json", "*_credentials.json", "*adminsdk*.json"),
+)
+_LOGINS = ("*/.codex/auth.json", "*/.gemini/oauth_creds.json", "*/gh/hosts.yml", "*/.git/config")
+_HARMLESS_ENDINGS = (".example", ".sample", ".template")
+_BACKUP_ENDINGS = (".bak", ".old", ".orig", "~")
+
+
+def is_secret(path: str) -> bool:
+    """Judged by its name and folders alone, in any letter case."""
+    file = PurePosixPath("/", path.lower())
+    if file.name.endswith(_HARMLESS_ENDINGS):
+        return False
+    names = {file.name.removesuffix(ending) for ending in _BACKUP_ENDINGS}
+    return (
+        not _FOLDERS.isdisjoint(file.parts[:-1])
+        or any(fnmatchcase(name, pattern) for name in names for pattern in _NAMES)
+        or any(fnmatchcase(str(file), pattern) for pattern in _LOGINS)
+    )
