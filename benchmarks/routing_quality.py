@@ -12,10 +12,10 @@ from pathlib import Path
 from keyword_baseline import assess_by_keywords
 
 from modelyard.routing.assess import assess
+from modelyard.routing.table import BANDS, band_of
 from modelyard.routing.vocabulary import Assessment
 
 HELD_OUT = Path(__file__).parents[1] / "training" / "held-out.jsonl"
-BANDS = ("trivial", "simple", "moderate", "hard", "extreme")  # 0-2, 3-4, 5-6, 7-8, 9-10
 MODERATE = BANDS.index("moderate")
 MEGABYTE = 1_000_000
 
@@ -39,7 +39,7 @@ def report_accuracy(rows: list[dict[str, str]]) -> None:
     for name, scorer in scorers.items():
         found = [scorer(row["prompt"]) for row in rows]
         typed = statistics.mean(a.task_type == r["type"] for a, r in zip(found, rows, strict=True))
-        bands = [max(assessment.complexity - 1, 0) // 2 for assessment in found]
+        bands = [BANDS.index(band_of(assessment.complexity)) for assessment in found]
         print(f"{name:18} {typed:7.1%} {_band_accuracy(bands, rows)}")
     print(f"{'always moderate':18} {'-':>7} {_band_accuracy([MODERATE] * len(rows), rows)}")
 

@@ -33,6 +33,7 @@ from modelyard.storage.volatile import TIMEOUT_S, Volatile
 from modelyard.users import Users
 from modelyard.workflows import analysis, consult, council, plan
 from modelyard.workflows.router import Conditions
+from modelyard.workflows.verification import persistent
 
 if TYPE_CHECKING:
     from modelyard.runs.celery_dispatch import CeleryDispatcher
@@ -73,7 +74,8 @@ class Service:
             {
                 consult.KIND: consult.Consult(),
                 analysis.KIND: analysis.Analysis(self.router),
-                plan.KIND: plan.PlanRun(),
+                plan.KIND: plan.PlanRun(self.router),
+                persistent.KIND: persistent.VerifiedConsult(self.router),
                 **council.workflows(self.router),
             },
         )

@@ -7,10 +7,10 @@ from modelyard.routing.assess import assess
 from modelyard.routing.linear import shipped_model
 from modelyard.routing.reading import read
 from modelyard.routing.signals import signals_of
+from modelyard.routing.table import BANDS, band_of
 from scripts.train_router import load_corpus, train
 
 HELD_OUT = Path(__file__).parents[2] / "training" / "held-out.jsonl"
-BANDS = ["trivial", "simple", "moderate", "hard", "extreme"]
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_no_held_out_prompt_is_trained_on(corpus, held_out):
 
 def test_held_out_accuracy_meets_the_targets(held_out):
     found = [(assess(row["prompt"]), row) for row in held_out]
-    gaps = [abs(max(a.complexity - 1, 0) // 2 - BANDS.index(row["band"])) for a, row in found]
+    gaps = [abs(BANDS.index(band_of(a.complexity)) - BANDS.index(row["band"])) for a, row in found]
     assert sum(a.task_type == row["type"] for a, row in found) >= 0.85 * len(found)
     assert sum(gap == 0 for gap in gaps) >= 0.65 * len(found)
     assert sum(gap <= 1 for gap in gaps) >= 0.95 * len(found)

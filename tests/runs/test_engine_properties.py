@@ -13,6 +13,7 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import create_engine, make_url, select, update
 
+from modelyard.catalog.load import build_catalog
 from modelyard.catalog.schema import Rung, Runs
 from modelyard.gateway.calls import Attempt, Call
 from modelyard.runs import leases, lifecycle, queries, sweep
@@ -22,11 +23,12 @@ from modelyard.runs.resume import resume
 from modelyard.runs.workflow import Again, Ending
 from modelyard.storage.tables import metadata, phases, steps
 from modelyard.workflows.plan import PlanRun
+from modelyard.workflows.router import Router
 
 WINDOW = 3
 LIMITS = Runs(lease_s=1000, max_lost_leases=2, steps_per_user=WINDOW, deadline_s=1000)
 CALL = Call(model="m", chain=[Rung("p", "m")], text="do it", max_tokens=1)
-PLAN = PlanRun()
+PLAN = PlanRun(Router(build_catalog({}), {}))
 SOME = st.integers(0, 100)
 DAGS = st.lists(
     st.tuples(st.sets(SOME, max_size=3), st.sampled_from([False, False, True])),

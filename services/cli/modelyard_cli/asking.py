@@ -2,10 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from modelyard.errors import InvalidRequest
 from modelyard_cli import options
 
 app = typer.Typer()
@@ -24,6 +25,10 @@ def ask(
     task_type: options.TaskType = None,
     complexity: options.Complexity = None,
     agent: options.Agent = None,
+    verify: options.Verify = False,
+    criteria: Annotated[str | None, typer.Option(help="What to verify it against.")] = None,
+    verifier: Annotated[str | None, typer.Option(help="The model that verifies.")] = None,
+    max_iterations: Annotated[int | None, typer.Option(help="Tries to pass; up to 5.")] = None,
     unattended: options.Unattended = True,
     local_only: options.LocalOnly = False,
     max_cost: options.MaxCost = None,
@@ -33,7 +38,9 @@ def ask(
     as_json: options.AsJson = False,
 ) -> None:
     """Ask a model one question."""
-    from modelyard.operations.registry import CONSULT
+    from modelyard.operations.operation import Operation
+    from modelyard.operations.registry import CONSULT, VERIFIED_CONSULT
+    from modelyard.runs.views import RunRef
     from modelyard.text import read_text
     from modelyard_cli.output import say_run
     from modelyard_cli.session import exit_with, in_session
@@ -55,7 +62,15 @@ def ask(
         "background": background,
         "idempotency_key": idempotency_key,
     }
-    run = in_session(lambda session: session.run(CONSULT, **fields))
+    checks = {
+        "verification_criteria": criteria,
+        "verify_with": verifier,
+        "max_iterations": max_iterations,
+    }
+    operation: Operation[Any, RunRef] = CONSULT
+    if verify or any(value is not None for value in checks.values()):
+        operation, fields = VERIFIED_CONSULT, _for_verification(fields) | checks
+    run = in_session(lambda session: session.run(operation, **fields))
     say_run(run, as_json=as_json)
     exit_with(run)
 
@@ -105,6 +120,7 @@ def route(
 def plan(
     file: Annotated[Path, typer.Argument(help="Requirements as text, or a .json or .yaml plan.")],
     run: Annotated[bool, typer.Option("--run", help="Run the plan after showing it.")] = False,
+    verify: options.Verify = False,
     unattended: options.Unattended = True,
     local_only: options.LocalOnly = False,
     max_cost: options.MaxCost = None,
@@ -116,9 +132,25 @@ def plan(
     """Show a plan's tasks and routes; with --run, run it."""
     from modelyard_cli.planning import PlanCommand
 
+    routing = {"unattended": unattended, "local_only": local_only}
+    terms = {"deadline_s": deadline, "background": background}
     PlanCommand(
-        file, run, unattended, local_only, max_cost, deadline, background, idempotency_key, as_json
+        file, run, routing, {"verify": verify}, terms, max_cost, idempotency_key, as_json
     ).execute()
+
+
+def _for_verification(fields: dict[str, Any]) -> dict[str, Any]:
+    unsupported = {
+        "continue_from": "--continue",
+        "max_tokens": "--max-tokens",
+        "task_type": "--type",
+        "complexity": "--complexity",
+    }
+    for name, option in unsupported.items():
+        if fields.pop(name) is not None:
+            raise InvalidRequest(f"{option} does not go with --verify; drop one of them")
+    renamed = {"model": "execute_with", "agent": "agent_template"}
+    return {renamed.get(name, name): value for name, value in fields.items()}
 
 
 def _text_of(words: list[str]) -> str:

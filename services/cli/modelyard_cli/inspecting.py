@@ -1,4 +1,4 @@
-"""Commands that report: models, stats and doctor."""
+"""Commands that report: models, roles, stats and doctor."""
 
 from typing import Annotated
 
@@ -42,6 +42,33 @@ def models(
 
 
 @app.command()
+def roles(
+    name: Annotated[str | None, typer.Argument(help="Print this role's prompt.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the roles that a model can be given."""
+    from modelyard.operations.registry import LIST_ROLES
+    from modelyard_cli.output import say, say_json, say_table
+    from modelyard_cli.session import call
+
+    found = call(LIST_ROLES, name=name)
+    if as_json:
+        return say_json(found)
+    if name:
+        return say(found.roles[0].prompt)
+    rows = (
+        (
+            role.name,
+            role.purpose,
+            ", ".join(role.task_types),
+            "{}-{}".format(*role.complexity_range),
+        )
+        for role in found.roles
+    )
+    return say_table(["Role", "Purpose", "Types", "Complexity"], rows)
+
+
+@app.command()
 def stats(
     model: options.Model = None,
     task_type: Annotated[str | None, typer.Option("--type", help="Only this task type.")] = None,
@@ -58,11 +85,16 @@ def stats(
     if as_json:
         return say_json(found)
     quality = (
-        (name, type, of.total, f"{of.successRate:.0%}", of.p50LatencyMs, of.p95LatencyMs)
+        (
+            *(name, type, of.total, f"{of.successRate:.0%}", of.p50LatencyMs, of.p95LatencyMs),
+            f"{of.passRate:.0%} of {of.verdicts}" if of.verdicts else None,
+        )
         for name, each in found.quality.items()
         for type, of in {"all": each.overall, **each.byTaskType}.items()
     )
-    say_table(["Model", "Type", "Attempts", "Success", "p50 ms", "p95 ms"], quality)
+    say_table(["Model", "Type", "Attempts", "Success", "p50 ms", "p95 ms", "Passed"], quality)
+    for suggestion in found.suggestions:
+        say(f"\nSuggestion: {suggestion.reason}. To switch, {suggestion.remedy}.")
     if found.health:
         say("")
         breakers = ((name, each.state, each.recentFailures) for name, each in found.health.items())

@@ -10,7 +10,7 @@ class ExitCode(IntEnum):
     OK = 0
     FAILED = 1
     REFUSED = 2  # bad input or configuration, as for a usage error
-    LEFT_TO_YOU = 3  # handed back, or waiting
+    LEFT_TO_YOU = 3  # handed back, waiting, or not verified
     UNAVAILABLE = 4
 
 
@@ -26,6 +26,7 @@ Unattended = Annotated[
     bool,
     Option("--unattended/--attended", help="Whether models stand in for hand-backs to you."),
 ]
+Verify = Annotated[bool, Option("--verify", help="Have a model of another family check the work.")]
 LocalOnly = Annotated[bool, Option("--local-only", help="Send nothing to a hosted provider.")]
 MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="A hard cap on spend.")]
 Deadline = Annotated[float | None, Option(metavar="SECONDS", help="Fail the run after this long.")]

@@ -10,8 +10,16 @@ from rich.table import Table
 from rich.text import Text
 
 from modelyard.operations.council import RENDERERS
-from modelyard.operations.markdown import caveats, estimate, footer, render_step, tally
-from modelyard.runs.model import MOVING
+from modelyard.operations.markdown import (
+    caveats,
+    estimate,
+    footer,
+    history_lines,
+    render_step,
+    tally,
+    verification_line,
+)
+from modelyard.runs.model import AWAITING_CALLER, MOVING, Json
 from modelyard.runs.views import RunView
 from modelyard.text import one_line
 from modelyard.workflows.plan_routing import RoutedPlan
@@ -20,7 +28,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 STYLES = {
     **dict.fromkeys(["succeeded", "ok", "ready", "closed"], "green"),
     **dict.fromkeys(["failed", "error", "open"], "red"),
-    **dict.fromkeys(["waiting", "handed_back", "over_budget", "warning", "half-open"], "yellow"),
+    **dict.fromkeys(["waiting", *AWAITING_CALLER, "warning", "half-open"], "yellow"),
     **dict.fromkeys(["pending", "skipped", "held", "cancelled", "off"], "dim"),
     "running": "cyan",
 }
@@ -98,13 +106,23 @@ def say_run(run: RunView, *, as_json: bool) -> None:
         say_plan(RoutedPlan.model_validate(result), aside=False)
     elif "output" in result:
         say(result["output"])
-        for caveat in caveats(run.steps[-1]):
-            remark(caveat)
+        _remark_on_answer(run, result)
     elif "delegateTo" in result:
         remark(f"Handed back: {result['failureReason'] or 'routing leaves this task to you'}.")
     else:
         _say_steps(run)
     return remark(footer(run))
+
+
+def _remark_on_answer(run: RunView, result: Json) -> None:
+    step = run.steps[-1]
+    lines = history_lines(result) if "verified" in result else []
+    if result.get("verified") is False:
+        lines.append(verification_line(result))
+    for line in filter(None, [*lines, *caveats(step), step.error]):
+        remark(line)
+    if run.status == "waiting":
+        _remark_on_resuming(run)
 
 
 def _say_steps(run: RunView) -> None:
@@ -113,7 +131,13 @@ def _say_steps(run: RunView) -> None:
         remark(f"\n{tally(run)}")
     if run.error:
         remark(run.error.message)
-    if any(step.status == "handed_back" for step in run.steps):
+    _remark_on_resuming(run)
+
+
+def _remark_on_resuming(run: RunView) -> None:
+    if any(step.status == "needs_context" for step in run.steps):
+        remark(f"Go on with `modelyard runs resume {run.id} --context STEP=TEXT`.")
+    elif any(step.status == "handed_back" for step in run.steps):
         remark(f"Go on with `modelyard runs resume {run.id} --output STEP=FILE`.")
     elif any(step.status != "succeeded" for step in run.steps):
         remark(f"Retry what is left with `modelyard runs resume {run.id}`.")

@@ -9,7 +9,6 @@ from modelyard.errors import InvalidRequest
 from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
 from modelyard.runs.views import RunView
 from modelyard.text import read_text
-from modelyard.workflows.plan_routing import RoutedPlan
 from modelyard_cli.output import remark, say_json, say_plan, say_run
 from modelyard_cli.session import Session, exit_with, in_session
 
@@ -20,11 +19,11 @@ _PLAN_PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
 class PlanCommand:
     file: Path
     run: bool
-    unattended: bool
-    local_only: bool
+    # Fields for every request; for those that take the plan; and for the run alone.
+    routing: dict[str, Any]
+    handling: dict[str, Any]
+    terms: dict[str, Any]
     max_cost: float | None
-    deadline: float | None
-    background: bool
     idempotency_key: str | None
     as_json: bool
 
@@ -40,8 +39,7 @@ class PlanCommand:
             exit_with(run)
 
     async def _work(self, session: Session, text: str, plan: Any) -> RunView | None:
-        routing: dict[str, Any] = {"unattended": self.unattended, "local_only": self.local_only}
-        budget = self.max_cost
+        routing, budget = self.routing, self.max_cost
         if plan is None:
             remark(f"Splitting {self.file} into tasks...")
             key = self.idempotency_key and f"{self.idempotency_key}/split"
@@ -50,11 +48,10 @@ class PlanCommand:
             )
             if split.status != "succeeded":
                 return split
-            plan, routed = split.result, RoutedPlan.model_validate(split.result)
+            plan = split.result
             # The cap is on the whole command.
             budget = budget and max(0.0, budget - (split.cost_usd or 0.0))
-        else:
-            routed = await session.call(PREVIEW, plan=plan, **routing)
+        routed = await session.call(PREVIEW, plan=plan, **routing, **self.handling)
         if self.as_json and not self.run:
             say_json(routed)
         elif not self.as_json:
@@ -65,8 +62,6 @@ class PlanCommand:
             EXECUTE,
             plan=plan,
             max_cost_usd=budget,
-            deadline_s=self.deadline,
-            background=self.background,
             idempotency_key=self.idempotency_key,
-            **routing,
+            **routing | self.handling | self.terms,
         )

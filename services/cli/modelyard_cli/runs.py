@@ -1,5 +1,6 @@
 """`modelyard runs`: list, show, cancel and resume."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,7 @@ def _list_by_default(context: typer.Context, as_json: options.AsJson = False) ->
 @app.command("list")
 def list_runs(
     status: Annotated[str | None, typer.Option(help="Only runs with this status.")] = None,
-    kind: Annotated[str | None, typer.Option(help="consult, analysis or plan.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only runs of this kind, such as plan.")] = None,
     limit: int = 20,
     offset: int = 0,
     as_json: options.AsJson = False,
@@ -89,11 +90,14 @@ def resume(
     output: Annotated[
         list[str] | None, typer.Option(metavar="STEP=FILE", help="Your output for a step.")
     ] = None,
+    context: Annotated[
+        list[str] | None, typer.Option(metavar="STEP=TEXT", help="What a step asked for.")
+    ] = None,
     max_cost: options.MaxCost = None,
     background: options.Background = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Supply outputs for steps that were handed back, and retry the other unanswered ones."""
+    """Give waiting steps your output or the context they asked for, and retry the rest."""
     from modelyard.operations.registry import RESUME_RUN
     from modelyard.text import read_text
     from modelyard_cli.output import say_run
@@ -101,7 +105,10 @@ def resume(
 
     fields = {
         "run_id": run_id,
-        "outputs": {step: read_text(file) for step, file in map(_step_and_file, output or ())},
+        "outputs": {
+            step: read_text(Path(file).expanduser()) for step, file in _by_step(output, "FILE")
+        },
+        "context": dict(_by_step(context, "TEXT")),
         "max_cost_usd": max_cost,
         "background": background,
     }
@@ -110,8 +117,9 @@ def resume(
     exit_with(run)
 
 
-def _step_and_file(option: str) -> tuple[str, Path]:
-    step, separator, file = option.partition("=")
-    if not (step and separator and file):
-        raise InvalidRequest(f"{option!r} should be STEP=FILE, such as design=design.md")
-    return step, Path(file).expanduser()
+def _by_step(given: list[str] | None, what: str) -> Iterator[tuple[str, str]]:
+    for option in given or ():
+        step, separator, value = option.partition("=")
+        if not (step and separator and value):
+            raise InvalidRequest(f"{option!r} should be STEP={what}, where STEP is a step's id")
+        yield step, value

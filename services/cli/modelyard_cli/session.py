@@ -77,5 +77,12 @@ def call(operation: Operation[Request, Response], **fields: Any) -> Response:
 def exit_with(run: RunView) -> NoReturn:
     if run.status in ("failed", "cancelled"):
         raise typer.Exit(ExitCode.FAILED)
-    left_to_you = run.status == "waiting" or "delegateTo" in (run.result or {})
+    result = run.result or {}
+    left_to_you = (
+        run.status == "waiting"
+        or "delegateTo" in result
+        or result.get("verified") is False
+        or result.get("unverified")
+        or result.get("agentStatus", {}).get("status") == "NEEDS_CONTEXT"
+    )
     raise typer.Exit(ExitCode.LEFT_TO_YOU if left_to_you else ExitCode.OK)

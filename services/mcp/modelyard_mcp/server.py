@@ -11,6 +11,9 @@ from mcp.server import Server, ServerRequestContext
 from mcp_types import (
     CallToolRequestParams,
     CallToolResult,
+    GetPromptRequestParams,
+    GetPromptResult,
+    ListPromptsResult,
     ListToolsResult,
     PaginatedRequestParams,
     Tool,
@@ -29,6 +32,7 @@ from modelyard.operations.schemas import flat_schema
 from modelyard.runs.model import RunEvent
 from modelyard.runs.views import RunView
 from modelyard.validation import brief, check_size, suggest
+from modelyard_mcp import prompts
 from modelyard_mcp.results import error_result, plain_result, run_result
 
 Context = ServerRequestContext[Any, Any]
@@ -68,6 +72,12 @@ def create_server(
             log.exception("tool_crashed", tool=params.name)
             return error_result("Modelyard failed; its log has the details")
 
+    async def list_prompts(context: Context, _: PaginatedRequestParams | None) -> ListPromptsResult:
+        return await prompts.list_prompts(await client_for(context))
+
+    async def get_prompt(context: Context, params: GetPromptRequestParams) -> GetPromptResult:
+        return await prompts.get_prompt(await client_for(context), params)
+
     def input_schema(name: str) -> dict[str, Any] | None:
         return definitions()[name].input_schema if name in TOOLS else None
 
@@ -78,6 +88,8 @@ def create_server(
         get_tool_input_schema=input_schema,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_prompts=list_prompts,
+        on_get_prompt=get_prompt,
     )
 
 
@@ -125,14 +137,20 @@ async def _call(
 async def _follow(
     client: Client, context: Context, run_id: str, request: object, wait_s: float
 ) -> RunView:
-    reported = -1
+    settled, messages = -1, 0
 
     async def report(event: RunEvent) -> None:
-        nonlocal reported
-        if event.settled > reported:  # the protocol wants progress to rise with each message
-            reported = event.settled
-            message = f"{event.step or f'run {run_id}'}: {event.status}"
-            await context.session.report_progress(event.settled, event.total, message)
+        nonlocal settled, messages
+        if event.settled > settled:
+            settled, messages = event.settled, 0
+        elif event.progress:
+            messages += 1
+        else:
+            return
+        # The protocol wants the figure to rise with each message, so it creeps between steps.
+        figure = settled + messages / (messages + 10)
+        message = f"{event.step or f'run {run_id}'}: {event.progress or event.status}"
+        await context.session.report_progress(figure, event.total, message)
 
     try:
         return await wait_for(client, run_id, wait_s, report)

@@ -67,6 +67,14 @@ def _check_references(catalog: Catalog) -> None:
         for band, name in row.items():
             with _at(f"routing.table.{task_type}.{band}"):
                 resolve(catalog, name)
+    rules = catalog.verification
+    with _at("verification"):
+        expand(catalog, [rules.stand_in, *rules.verifiers, rules.top, rules.unattended_top])
+    for start, ladder in rules.ladders.items():
+        with _at(f"verification.ladders.{start}"):
+            if start not in (starts := [*catalog.models, *catalog.providers, "other"]):
+                raise InvalidRequest(f"no such model or provider; {suggest(start, starts)}")
+            expand(catalog, ladder)
     for key, name in catalog.council.model_references():
         with _at(f"council.{key}"):
             resolve(catalog, name)

@@ -37,6 +37,10 @@ class Rung(NamedTuple):
         provider, _, model = text.partition(":")
         return cls(provider, model)
 
+    def covers(self, answered: "Rung") -> bool:
+        """With no model id, a rung stands for whichever model its provider picks."""
+        return self.provider == answered.provider and self.model in ("", answered.model)
+
     def __str__(self) -> str:
         return f"{self.provider}:{self.model}"
 
@@ -97,6 +101,15 @@ class Routing(Strict):
     tools: dict[str, ToolRule]
 
 
+class Verification(Strict):
+    stand_in: str
+    verifiers: tuple[str, ...]
+    top: str
+    unattended_top: str
+    ladders: dict[str, tuple[str, ...]]
+    criteria: dict[TaskType, str]
+
+
 class Breaker(Strict):
     failures: PositiveInt
     window_s: PositiveFloat
@@ -137,6 +150,8 @@ class Catalog(Strict):
     prices: dict[str, Price] = Field(default_factory=dict)
     effort: dict[Effort, EffortLevel]
     routing: Routing
+    families: dict[Name, tuple[str, ...]]
+    verification: Verification
     council: Council
     breaker: Breaker
     retries: Retries

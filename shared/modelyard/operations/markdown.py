@@ -7,6 +7,7 @@ from modelyard.operations.council import RENDERERS
 from modelyard.runs.model import MOVING, Json
 from modelyard.runs.views import RunView, StepView
 from modelyard.text import dollars, fenced, one_line
+from modelyard.workflows.self_report import obstacle
 
 CUT_SHORT = "Cut short at the token limit; raise max_tokens or continue the consult."
 _IDS_SHOWN = 30
@@ -22,18 +23,48 @@ def render_run(run: RunView) -> str:
 def render_step(step: StepView) -> str:
     heading = f"### {step.id}{': ' + one_line(step.title, 200) if step.title else ''}"
     facts = f"{step.status.replace('_', ' ')}, {step.use_model or step.model}"
-    lines = [f"{heading} ({facts})", *(f"> {note}" for note in caveats(step))]
-    if step.error:
-        lines.append(f"> {step.error}")
+    lines = [f"{heading} ({facts})", *map(quoted, [*caveats(step), *filter(None, [step.error])])]
     if step.output is not None:
         lines.append(fenced(step.output))
-    elif step.status == "handed_back":
+    if step.status == "needs_context":
+        lines.append("Give resume_run that context, or your own output.")
+    if step.status == "handed_back":
         lines += ["Do this yourself, then give resume_run your output:", fenced(step.prompt or "")]
     return "\n\n".join(lines)
 
 
 def caveats(step: StepView) -> list[str]:
-    return [CUT_SHORT, *step.notes] if step.cut_short else step.notes
+    """What a reader should know before relying on a step's output."""
+    said = [CUT_SHORT] if step.cut_short else []
+    if (report := step.details.get("verification")) and report["verified"]:
+        said.append(verification_line(report))
+        said += (f"Advice: {issue}" for issue in report.get("qualityIssues", ()))
+    if step.error is None and (why := obstacle(step.agent_status, step.model)):
+        said.append(why)
+    return [*said, *step.notes, *(f"Concern: {concern}" for concern in step.concerns)]
+
+
+def verification_line(report: Json) -> str:
+    tries = f"after {report['iterations']} iteration{'s' * (report['iterations'] != 1)}"
+    if report["verified"]:
+        return f"Verified {tries}, with confidence {report['confidence']:.2f}."
+    return f"Not verified {tries}."
+
+
+def history_lines(report: Json) -> list[str]:
+    outcomes = {True: " passed", False: " failed", None: ""}
+    return [
+        one_line(
+            f"{entry['iteration']}. {entry['event']}{outcomes[entry.get('passed')]} "
+            f"({entry['model']}): {'; '.join(entry.get('issues', ())) or entry.get('detail', '')}",
+            400,
+        )
+        for entry in report["history"]
+    ]
+
+
+def quoted(text: str) -> str:
+    return "> " + "\n> ".join(text.splitlines())
 
 
 def footer(run: RunView) -> str:
@@ -70,11 +101,14 @@ def _body(run: RunView) -> list[str]:
         return _progress(run)
     if "delegateTo" in result:
         return ["## Handed back", result["instruction"], _as_json(result)]
+    if "verified" in result:
+        history = (f"- {line}" for line in history_lines(result))
+        return [f"## {verification_line(result)}", render_step(run.steps[0]), "\n".join(history)]
     if "executionOrder" in result:
         return _routed_plan(result)
     if "output" in result:
-        return [result["output"], *(f"> {note}" for note in caveats(run.steps[-1]))]
-    error = f"> {run.error.message}" if run.error else ""
+        return [result["output"], *map(quoted, caveats(run.steps[-1]))]
+    error = quoted(run.error.message) if run.error else ""
     heading = f"## {run.kind.capitalize()} {run.status}: {tally(run)}"
     return [heading, error, *map(render_step, run.steps)]
 
@@ -83,7 +117,7 @@ def _progress(run: RunView) -> list[str]:
     lines = [f"Run {run.id} is {run.status}: {tally(run)}. Call get_run for its result."]
     if run.note:
         lines.append(f"> {run.note}")
-    for status in ("handed_back", "failed"):
+    for status in ("handed_back", "needs_context", "failed"):
         if ids := [step.id for step in run.steps if step.status == status][:_IDS_SHOWN]:
             lines.append(f"{status.replace('_', ' ').capitalize()}: {', '.join(ids)}")
     return lines

@@ -27,15 +27,22 @@ class AnalyzeRequest(RunOptions):
     unattended: bool = _UNATTENDED
 
 
-class PreviewRequest(Strict):
+class _PlanRequest(Strict):
     plan: Plan
     unattended: bool = _UNATTENDED
+    verify: bool = Field(False, description="Have another model check each task's output.")
+
+    @property
+    def whole_plan(self) -> Plan:
+        return self.plan.model_copy(update={"verify": self.verify or self.plan.verify})
+
+
+class PreviewRequest(_PlanRequest):
     local_only: bool = False
 
 
-class ExecuteRequest(RunOptions):
-    plan: Plan
-    unattended: bool = _UNATTENDED
+class ExecuteRequest(RunOptions, _PlanRequest):
+    pass
 
 
 async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> RunRef:
@@ -48,10 +55,10 @@ async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> 
 async def preview(service: Service, caller: Caller, request: PreviewRequest) -> RoutedPlan:
     conditions = await service.conditions(request.local_only, request.unattended)
     # Scoring thousands of tasks takes long enough to hold up everybody else's requests.
-    return await asyncio.to_thread(describe, service.router, request.plan, conditions)
+    return await asyncio.to_thread(describe, service.router, request.whole_plan, conditions)
 
 
 async def execute(service: Service, caller: Caller, request: ExecuteRequest) -> RunRef:
     conditions = await service.conditions(request.local_only, request.unattended)
-    run = await asyncio.to_thread(plan.blueprint, service.router, request.plan, conditions)
+    run = await asyncio.to_thread(plan.blueprint, service.router, request.whole_plan, conditions)
     return RunRef(id=await service.engine.submit(run, request.terms(caller, plan.KIND)))

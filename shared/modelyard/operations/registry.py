@@ -3,7 +3,18 @@
 from typing import Any
 
 from modelyard.callers import UserView
-from modelyard.operations import consult, council, doctor, models, plans, runs, stats, users
+from modelyard.operations import (
+    consult,
+    council,
+    doctor,
+    models,
+    plans,
+    roles,
+    runs,
+    stats,
+    users,
+    verified,
+)
 from modelyard.operations.consult import Preset, Question, QuestionWithModel
 from modelyard.operations.operation import NoArguments, Operation
 from modelyard.runs.views import RunRef, RunView
@@ -42,6 +53,13 @@ PRESETS: list[Operation[Any, RunRef]] = [
          "model: see list_local_models."),
     ]
 ]
+
+VERIFIED_CONSULT = Operation(
+    "persistent_consult", "POST", "/v1/consult/verified",
+    "Get an answer that a model of another family has checked. A rejected one is retried, then "
+    "escalated. Trust it only if `verified` is true.",
+    verified.VerifiedRequest, RunRef, verified.persistent_consult, effect="spends",
+)
 
 ROUTE = Operation(
     "route", "POST", "/v1/route",
@@ -82,7 +100,7 @@ CANCEL_RUN = Operation(
 )
 RESUME_RUN = Operation(
     "resume_run", "POST", "/v1/runs/{run_id}/resume",
-    "Supply outputs for steps that were handed back, and retry every other unanswered step.",
+    "Give waiting steps your output or the context they asked for, and retry the rest.",
     runs.ResumeRequest, RunRef, runs.resume_run, effect="spends",
 )
 
@@ -96,9 +114,14 @@ LIST_LOCAL_MODELS = Operation(
     "Local model servers and their models.",
     NoArguments, models.LocalModels, models.list_local_models,
 )
+LIST_ROLES = Operation(
+    "list_agent_templates", "GET", "/v1/roles",
+    "The roles that a model can be given.",
+    roles.RolesRequest, roles.RoleList, roles.list_roles,
+)
 STATS = Operation(
     "router_stats", "GET", "/v1/stats",
-    "Breakers, recent quality by model and task type, and spend.",
+    "Breakers, spend, recent quality, and where that favours another model.",
     stats.StatsRequest, stats.Stats, stats.router_stats,
 )
 DOCTOR = Operation(
@@ -138,10 +161,10 @@ REVOKE_USER = Operation(
 )
 
 OPERATIONS: list[Operation[Any, Any]] = [
-    CONSULT, *PRESETS, ROUTE, ANALYZE, PREVIEW, EXECUTE,
+    CONSULT, *PRESETS, VERIFIED_CONSULT, ROUTE, ANALYZE, PREVIEW, EXECUTE,
     *council.OPERATIONS,
     GET_RUN, LIST_RUNS, CANCEL_RUN, RESUME_RUN,
-    LIST_MODELS, LIST_LOCAL_MODELS, STATS, DOCTOR,
+    LIST_MODELS, LIST_LOCAL_MODELS, LIST_ROLES, STATS, DOCTOR,
     ADD_USER, LIST_USERS, UPDATE_USER, RENEW_TOKEN, REVOKE_USER,
 ]
 # fmt: on

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from modelyard.callers import Caller
 from modelyard.catalog.chains import resolve
 from modelyard.catalog.schema import Effort, EffortLevel
+from modelyard.gateway.advice import Suggestion, suggestions
 from modelyard.gateway.reports import BreakerState, ModelQuality
 from modelyard.routing.vocabulary import TaskType
 from modelyard.runs.views import SpendReport
@@ -28,6 +29,7 @@ class StatsRequest(Strict):
 class Stats(BaseModel):
     health: dict[str, BreakerState]
     quality: dict[str, ModelQuality]
+    suggestions: list[Suggestion]
     spend: SpendReport
     effortLevels: dict[Effort, EffortLevel]
     agentTemplates: list[str]
@@ -35,10 +37,13 @@ class Stats(BaseModel):
 
 async def router_stats(service: Service, caller: Caller, request: StatsRequest) -> Stats:
     quality = await service.quality_report()
+    advice = suggestions(service.catalog, quality)
+    suggested = [each for each in advice if request.task_type in (None, each.task_type)]
     rungs = None
     if request.model:
         rungs = _rungs_meant(service, request.model, list(quality))
         quality = {name: figures for name, figures in quality.items() if name in rungs}
+        suggested = [each for each in suggested if rungs & {each.current, each.suggested}]
     if wanted := request.task_type:
         quality = {
             name: ModelQuality(overall=all.overall, byTaskType={wanted: all.byTaskType[wanted]})
@@ -49,6 +54,7 @@ async def router_stats(service: Service, caller: Caller, request: StatsRequest) 
     return Stats(
         health=await service.gate.breakers(),
         quality=quality,
+        suggestions=suggested,
         spend=await service.engine.spending(caller.sees, since, rungs),
         effortLevels=service.catalog.effort,
         agentTemplates=list(service.router.roles),

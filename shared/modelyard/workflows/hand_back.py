@@ -27,6 +27,8 @@ def unanswered(step: SettledStep, then: str = "") -> Conclusion:
 
 
 def answer(result: StepResult) -> Json:
-    return result.model_dump(
-        include={"model", "output", "cut_short", "notes"}, exclude_defaults=True
-    )
+    shown = {"model", "output", "cut_short", "notes", "concerns"}
+    fields = result.model_dump(include=shown, exclude_defaults=True) | result.details
+    if result.agent_status:
+        fields["agentStatus"] = result.agent_status.model_dump(exclude_defaults=True)
+    return fields

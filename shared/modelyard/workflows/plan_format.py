@@ -11,6 +11,7 @@ from modelyard.errors import InvalidRequest, TooLarge
 from modelyard.routing.vocabulary import TaskType
 from modelyard.runs.graph import layers
 from modelyard.validation import ModelName, Strict, Text, brief, check_size, suggest
+from modelyard.workflows.router import Conditions
 
 MAX_TASKS = 5_000
 MAX_DEPENDENCIES = 100_000
@@ -41,6 +42,8 @@ class PlanTask(Strict):
     model: ModelName | None = Field(None, description="Overrides routing.")
     agent: str | None = None
     taskType: TaskType | None = None
+    verify: bool | None = None
+    criteria: str = Field("", description="What verification holds it to.")
     complexity: SkipJsonSchema[int | None] = Field(None, ge=0, le=10)
     route: SkipJsonSchema[ModelName | None] = None
     intent: Derived = None
@@ -73,6 +76,7 @@ class Plan(Strict):
     context: str = Field("", description="Sent with every task.")
     tasks: tuple[PlanTask, ...]
     local_only: SkipJsonSchema[bool] = False
+    verify: SkipJsonSchema[bool] = False
     executionOrder: Derived = None
     summary: Derived = None
 
@@ -118,6 +122,14 @@ class Plan(Strict):
                     )
         self.phases()
         return self
+
+    def narrowed(self, conditions: Conditions) -> Conditions:
+        return conditions.model_copy(
+            update={"local_only": conditions.local_only or self.local_only}
+        )
+
+    def verifies(self, task: PlanTask) -> bool:
+        return (self.verify or bool(task.criteria)) if task.verify is None else task.verify
 
     def phases(self) -> list[list[str]]:
         return layers({task.id: task.dependencies for task in self.tasks})

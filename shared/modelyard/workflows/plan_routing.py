@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean
 
 from pydantic import BaseModel
@@ -14,8 +15,10 @@ from modelyard.routing.recommend import Recommendation, recommend_tools
 from modelyard.routing.vocabulary import Features, TaskType
 from modelyard.workflows.plan_format import Plan, PlanTask
 from modelyard.workflows.router import Conditions, Route, Router
+from modelyard.workflows.verification.choices import Choices
 
 _DEFAULT_MAX_TOKENS = 4096
+_VERDICT_TOKENS = 500
 
 
 class Complexity(BaseModel):
@@ -36,6 +39,8 @@ class RoutedTask(BaseModel):
     description: str
     dependencies: tuple[str, ...]
     model: str | None = None
+    verify: bool | None = None
+    criteria: str | None = None
     complexity: Complexity
     taskType: TaskType
     intent: str | None = None
@@ -68,23 +73,23 @@ class Assignment:
     task: PlanTask
     route: Route
     max_tokens: int
+    verify: bool
 
 
 def assign(router: Router, plan: Plan, conditions: Conditions) -> list[Assignment]:
-    if plan.local_only:
-        conditions = conditions.model_copy(update={"local_only": True})
-    return [_assign(router, task, conditions) for task in plan.tasks]
+    return [_assign(router, plan, task, conditions) for task in plan.tasks]
 
 
 def describe(router: Router, plan: Plan, conditions: Conditions) -> RoutedPlan:
+    conditions = plan.narrowed(conditions)
     assignments = assign(router, plan, conditions)
     tasks = [_routed_task(router, assignment) for assignment in assignments]
     phases = plan.phases()
-    cost_usd, unpriced = _estimate(router, plan, assignments)
+    cost_usd, unpriced = _estimate(Choices(router, conditions), plan, assignments)
     return RoutedPlan(
         title=plan.title,
         context=plan.context,
-        local_only=plan.local_only or conditions.local_only,
+        local_only=conditions.local_only,
         tasks=tasks,
         executionOrder=phases,
         summary=PlanSummary(
@@ -99,7 +104,7 @@ def describe(router: Router, plan: Plan, conditions: Conditions) -> RoutedPlan:
     )
 
 
-def _assign(router: Router, task: PlanTask, conditions: Conditions) -> Assignment:
+def _assign(router: Router, plan: Plan, task: PlanTask, conditions: Conditions) -> Assignment:
     try:
         route = router.route(
             task.text,
@@ -113,7 +118,8 @@ def _assign(router: Router, task: PlanTask, conditions: Conditions) -> Assignmen
     except InvalidRequest as error:
         raise InvalidRequest(f"task {task.id!r}: {error}") from None
     model = router.catalog.models.get(route.model)
-    return Assignment(task, route, model.plan_max_tokens if model else _DEFAULT_MAX_TOKENS)
+    max_tokens = model.plan_max_tokens if model else _DEFAULT_MAX_TOKENS
+    return Assignment(task, route, max_tokens, plan.verifies(task))
 
 
 def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
@@ -124,6 +130,8 @@ def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
         description=task.description,
         dependencies=task.dependencies,
         model=task.model,
+        verify=assignment.verify or task.verify,
+        criteria=task.criteria or None,
         complexity=Complexity(
             score=route.complexity, features=route.features, indicators=route.indicators
         ),
@@ -135,8 +143,15 @@ def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
     )
 
 
-def _estimate(router: Router, plan: Plan, assignments: list[Assignment]) -> tuple[float, int]:
-    """The cost if each task's first available rung answers in half of its token limit."""
+def _estimate(choices: Choices, plan: Plan, assignments: list[Assignment]) -> tuple[float, int]:
+    """The cost if each first available rung answers in half of its token limit, and passes."""
+    router = choices.router
+
+    @cache
+    def verifier_of(author: Rung) -> Rung | None:
+        verifiers = choices.verifiers(author, None)
+        return next((r for r in verifiers if r.provider in choices.conditions.providers), None)
+
     answer_tokens = {each.task.id: each.max_tokens // 2 for each in assignments}
     usages: dict[Rung, list[tuple[int, int]]] = defaultdict(list)
     for each in assignments:
@@ -145,6 +160,8 @@ def _estimate(router: Router, plan: Plan, assignments: list[Assignment]) -> tupl
             handed_on = sum(answer_tokens[id] for id in each.task.dependencies)
             tokens = (size // BYTES_PER_TOKEN + handed_on, answer_tokens[each.task.id])
             usages[Rung.parse(first)].append(tokens)
+            if each.verify and (verifier := verifier_of(Rung.parse(first))):
+                usages[verifier] += [(sum(tokens), _VERDICT_TOKENS)] * 2
     total, unpriced = 0.0, 0
     for rung, calls in usages.items():
         # Priced as one average call: a look-up is slow, and a sum would reach long-prompt rates.

@@ -1,10 +1,12 @@
 """From a task's text to a model, a role and a chain."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from modelyard.agents.library import Role, select_role
+from modelyard.agents.library import VERIFIER, Role, select_role
+from modelyard.agents.status import STATUS_INSTRUCTION
 from modelyard.catalog.chains import expand, resolve
 from modelyard.catalog.schema import CALLER, LOCAL, Catalog, Effort, Rung
 from modelyard.errors import InvalidRequest
@@ -45,6 +47,9 @@ class Route(BaseModel):
     def rungs(self) -> list[Rung]:
         return [Rung.parse(rung) for rung in self.chain]
 
+    def decision(self) -> dict[str, Any]:
+        return self.model_dump(include={"task_type", "complexity", "agent", "model", "reason"})
+
 
 class Router:
     def __init__(self, catalog: Catalog, roles: Mapping[str, Role]) -> None:
@@ -76,8 +81,8 @@ class Router:
         if agent is None:
             role = select_role(self.roles, task_type, complexity, seen.intent_role)
             agent = role.name if role else None
-        elif agent not in self.roles:
-            raise InvalidRequest(f"unknown agent {brief(agent)}; {suggest(agent, self.roles)}")
+        else:
+            self.role(agent)
         available = (r for r in chain if r.provider in (CALLER, *conditions.providers))
         return Route(
             task_type=task_type,
@@ -92,8 +97,17 @@ class Router:
             first_available=next(map(str, available), None),
         )
 
-    def system_prompt(self, route: Route) -> str:
-        return self.roles[route.agent].prompt if route.agent else ""
+    def role(self, name: str) -> Role:
+        if name not in self.roles:
+            raise InvalidRequest(f"unknown agent {brief(name)}; {suggest(name, self.roles)}")
+        return self.roles[name]
+
+    def system_prompt(self, route: Route, *, asks_for_status: bool = False) -> str:
+        """Every role asks for a status, but for the verifier, whose reply is JSON alone."""
+        role = self.roles[route.agent].prompt if route.agent else ""
+        if asks_for_status or route.agent not in (None, VERIFIER):
+            return f"{role}\n\n{STATUS_INSTRUCTION}".lstrip()
+        return role
 
     def named_chain(self, name: str, conditions: Conditions) -> list[Rung]:
         chain = self._resolve(name, conditions)
@@ -102,7 +116,7 @@ class Router:
         if name == f"{LOCAL}:{first.model}" and listed and not pick_model(listed, first.model):
             advice = suggest(first.model, listed)
             raise InvalidRequest(f"no local server lists {brief(first.model)}; {advice}")
-        if chain := self._permitted(chain, conditions):
+        if chain := self.permitted(chain, conditions):
             return chain
         raise InvalidRequest(
             f"{brief(name)} is a hosted model, which local_only forbids; name a local one or none"
@@ -130,14 +144,14 @@ class Router:
         # Every chain ends with the caller, so with no caller it ends with the caller's stand-in.
         if conditions.unattended:
             chain += expand(self.catalog, [_LAST_RESORT], unattended=True)
-        return name, reason, self._permitted(list(dict.fromkeys(chain)), conditions)
+        return name, reason, self.permitted(list(dict.fromkeys(chain)), conditions)
 
     def _resolve(self, name: str, conditions: Conditions) -> list[Rung]:
         tier = self.catalog.level(conditions.effort).tier
         return resolve(self.catalog, name, tier=tier, unattended=conditions.unattended)
 
-    def _permitted(self, chain: list[Rung], conditions: Conditions) -> list[Rung]:
-        if not conditions.local_only:
+    def permitted(self, chain: list[Rung], conditions: Conditions) -> list[Rung]:
+        if not (conditions.local_only and chain):
             return chain
         local = [rung for rung in chain if self._is_local(rung)]
         return chain[:1] if chain[0].provider == CALLER else local

@@ -1,0 +1,1 @@
+"""See a task through: heed the model's status, have its answer checked, retry and escalate."""
