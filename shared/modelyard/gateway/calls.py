@@ -59,6 +59,9 @@ class Attempt(BaseModel):
     output_tokens: int
     cost_usd: float | None
     estimated: bool
+    cached_tokens: int = 0
+    # Whether the cost is the provider's own figure, and not worked out from a price.
+    cost_reported: bool = False
 
 
 class Verdict(BaseModel):

@@ -200,6 +200,8 @@ class Gateway:
                 output_tokens=usage.output_tokens,
                 cost_usd=cost_of(self.catalog, request.rung, usage),
                 estimated=estimated,
+                cached_tokens=usage.cached_tokens,
+                cost_reported=usage.cost_usd is not None,
             )
             errand.ledger.record(attempt)
             return attempt

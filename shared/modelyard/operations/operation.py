@@ -69,9 +69,10 @@ class RunOptions(Strict):
         None, pattern=r"^[ -~]{1,200}$", description="A retry with this key gets the same run."
     )
 
-    def terms(self, caller: Caller, operation: str) -> Terms:
+    def terms(self, caller: Caller, operation: str, *, joins_its_twin: bool = False) -> Terms:
         digest = None
-        if self.idempotency_key:
+        if self.idempotency_key or joins_its_twin:
             body = self.model_dump_json(exclude={"background"}, exclude_defaults=True)
             digest = hashlib.sha256(f"{operation} {body}".encode()).hexdigest()
-        return Terms(caller.name, self.max_cost_usd, self.deadline_s, self.idempotency_key, digest)
+        limits = (self.max_cost_usd, self.deadline_s)
+        return Terms(caller.name, *limits, self.idempotency_key, digest, joins_its_twin)

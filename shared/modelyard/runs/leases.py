@@ -95,6 +95,7 @@ def claim(change: Change, ticket: Ticket) -> Lease | Settled | None:
     if step is None:
         return _why_not_claimed(change, ticket)
     change.announce(run, "step", "running", step=ticket.step_id)
+    watched = change.workflows[run.kind].watched(step.state)
     turn = Turn(
         step_id=ticket.step_id,
         input=input,
@@ -102,7 +103,7 @@ def claim(change: Change, ticket: Ticket) -> Lease | Settled | None:
         call=Call.model_validate(step.call),
         state=step.state,
         supplied=step.supplied or "",
-        needed=_needed(change, run.id, step.needs),
+        needed=_needed(change, run.id, [*step.needs, *watched]),
         age_s=run.age_s,
     )
     return Lease(

@@ -1,6 +1,5 @@
 """A run from its submission to its end: phases close, the workflow speaks, or it is stopped."""
 
-import secrets
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,13 +23,16 @@ from modelyard.runs.model import (
     MOVING,
     UNSETTLED,
     Blueprint,
+    Json,
     RunError,
     RunStatus,
+    SettledStep,
     StepSpec,
     Terms,
 )
+from modelyard.runs.queries import attempts_by_step
 from modelyard.runs.scheduling import UNCLAIMED, call_columns, open_phases, release
-from modelyard.runs.workflow import Conclusion, Expansion
+from modelyard.runs.workflow import Conclusion, Expansion, Workflow
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
 
@@ -88,7 +90,7 @@ def submit(change: Change, blueprint: Blueprint, terms: Terms) -> str:
     row = change.sql.execute(
         _INSERT_RUN[change.sql.dialect.name],
         {
-            "id": secrets.token_hex(8),
+            "id": blueprint.id,
             "kind": blueprint.kind,
             "title": blueprint.title,
             "owner": terms.owner,
@@ -179,14 +181,36 @@ def stop(change: Change, run: Run, status: RunStatus, error: RunError | None) ->
         .where(phases.c.run_id == run.id, _IS_OPEN)
         .values(closed_by="stop", unsettled=0, due_at=None)
     )
+    if (result := _salvage(change, run, error)) is not None:
+        change.sql.execute(STORE_RESULT, {"run": run.id, "result": result})
     _end(change, run, status, error)
     release(change, run.owner, run.urgent)
 
 
-def _ask_workflow(change: Change, run: Run, rows: Sequence[AnyRow]) -> Expansion | Conclusion:
-    input = change.sql.scalar(_INPUT, {"run": run.id})
+def _salvage(change: Change, run: Run, error: RunError | None) -> Json | None:
+    workflow = change.workflows[run.kind]
+    if type(workflow).salvage is Workflow.salvage:  # so that a big plan is not read for nothing
+        return None
+    input, settled = _story(change, run, change.sql.execute(_SETTLED_STEPS, {"run": run.id}).all())
     try:
-        return change.workflows[run.kind].advance(input, list(map(settled_step, rows)), run.age_s)
+        return workflow.salvage(input, settled, run.age_s, error)
+    except Exception:
+        log.exception("workflow_crashed", run=run.id, kind=run.kind)  # it must stop all the same
+        return None
+
+
+def _story(change: Change, run: Run, rows: Sequence[AnyRow]) -> tuple[Json, list[SettledStep]]:
+    settled = list(map(settled_step, rows))
+    if change.workflows[run.kind].reads_attempts:
+        made = attempts_by_step(change.sql, run.id)
+        settled = [replace(step, attempts=made[step.id]) for step in settled]
+    return change.sql.execute(_INPUT, {"run": run.id}).scalar_one(), settled
+
+
+def _ask_workflow(change: Change, run: Run, rows: Sequence[AnyRow]) -> Expansion | Conclusion:
+    input, settled = _story(change, run, rows)
+    try:
+        return change.workflows[run.kind].advance(input, settled, run.age_s)
     except Exception:
         # Raising would roll back the paid result that brought us here, and do so again and again.
         log.exception("workflow_crashed", run=run.id, kind=run.kind)

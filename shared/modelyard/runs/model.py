@@ -1,5 +1,6 @@
 """Runs and steps."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -7,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from modelyard.agents.status import AgentStatus
-from modelyard.gateway.calls import Call
+from modelyard.gateway.calls import Attempt, Call
 
 Json = dict[str, Any]
 
@@ -72,6 +73,8 @@ class SettledStep:
     status: StepStatus
     result: StepResult
     title: str = ""
+    # Only for a workflow that `reads_attempts`, and only when it is asked about the whole run.
+    attempts: Sequence[Attempt] = ()
 
 
 class RunError(BaseModel):
@@ -93,6 +96,10 @@ class RunEvent(BaseModel):
     total: int
 
 
+def new_run_id() -> str:
+    return secrets.token_hex(8)
+
+
 @dataclass(frozen=True)
 class Blueprint:
     """A run to be started. `urgent` marks one that a person is waiting on."""
@@ -103,6 +110,7 @@ class Blueprint:
     urgent: bool
     context: str = ""
     input: Json = field(default_factory=dict)
+    id: str = field(default_factory=new_run_id)
 
 
 @dataclass(frozen=True)

@@ -47,9 +47,7 @@ def view(sql: Connection, run_id: str, owner: str | None) -> RunView:
     # The run is read first: if it says that it has stopped, the steps read next are final.
     run = _find(sql, _WITH_RESULT, run_id, owner)
     step_rows = sql.execute(_STEPS, {"run": run_id}).all()
-    made = defaultdict(list)
-    for row in sql.execute(_ATTEMPTS, {"run": run_id}):
-        made[row.step_id].append(Attempt.model_validate(row._asdict()))
+    made = attempts_by_step(sql, run_id)
     step_views = [
         StepView.model_validate(
             row._asdict()
@@ -66,6 +64,13 @@ def view(sql: Connection, run_id: str, owner: str | None) -> RunView:
         phases=_phases(sql, run_id) if run.steps_total > 1 else [],
         steps=step_views,
     )
+
+
+def attempts_by_step(sql: Connection, run_id: str) -> defaultdict[str, list[Attempt]]:
+    made = defaultdict(list)
+    for row in sql.execute(_ATTEMPTS, {"run": run_id}):
+        made[row.step_id].append(Attempt.model_validate(row._asdict()))
+    return made
 
 
 def summaries(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from modelyard.gateway.calls import Attempt, Call, Verdict
 from modelyard.providers.messages import Attachment, Prompt
@@ -64,6 +64,12 @@ class Conclusion:
 
 
 class Workflow(ABC):
+    reads_attempts: ClassVar[bool] = False
+
+    def watched(self, state: Json) -> Sequence[str]:
+        """Steps that join a turn's `needed` as they stand, without being waited for."""
+        return ()
+
     def brief(self, turn: Turn) -> Briefing | Ending:
         """The step's prompt, or its end if no call is worth making."""
         call = turn.call
@@ -82,6 +88,12 @@ class Workflow(ABC):
         self, input: Json, steps: Sequence[SettledStep], age_s: float
     ) -> Expansion | Conclusion:
         """What follows once every step has settled."""
+
+    def salvage(
+        self, input: Json, steps: Sequence[SettledStep], age_s: float, error: RunError | None
+    ) -> Json | None:
+        """The result of a run that was stopped: by a cancel, unless there is an `error`."""
+        return None
 
 
 def _attachment(step: SettledStep) -> Attachment:

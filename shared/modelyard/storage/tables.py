@@ -154,6 +154,8 @@ attempts = Table(
     Column("output_tokens", Integer, nullable=False),
     Column("cost_usd", Double),
     Column("estimated", Boolean, nullable=False),
+    Column("cached_tokens", Integer, nullable=False),
+    Column("cost_reported", Boolean, nullable=False),
     Column("passed", Boolean),  # null unless its answer was verified
     Index("attempts_by_step", "run_id", "step_id"),
     Index("attempts_by_age", "started_at"),
