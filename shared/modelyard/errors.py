@@ -7,7 +7,13 @@ from typing import ClassVar
 
 
 class ModelyardError(Exception):
+    """`facts` are for a program that acts on the error, and go wherever its message goes."""
+
     code: ClassVar[str] = "error"
+
+    def __init__(self, message: str, /, **facts: object) -> None:
+        super().__init__(message)
+        self.facts = facts
 
 
 class ConfigError(ModelyardError):
@@ -50,7 +56,7 @@ class Unavailable(ModelyardError):
     code = "unavailable"
 
 
-def error_for(code: str, message: str) -> ModelyardError:
+def error_for(code: str, message: str, **facts: object) -> ModelyardError:
     """Rebuild an error that was stored with a run or sent by a team server."""
     kinds = {kind.code: kind for kind in ModelyardError.__subclasses__()}
-    return kinds.get(code, ModelyardError)(message)
+    return kinds.get(code, ModelyardError)(message, **facts)

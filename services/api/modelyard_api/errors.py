@@ -24,12 +24,17 @@ class ErrorBody(BaseModel):
 
 
 def error_response(error: errors.ModelyardError) -> JSONResponse:
-    status = STATUSES.get(type(error), 500)
-    return plain_error(status, error.code, str(error), _HEADERS.get(status))
+    status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 500)
+    return plain_error(status, error.code, str(error), _HEADERS.get(status), error.facts)
 
 
 def plain_error(
-    status: int, code: str, message: str, headers: dict[str, str] | None = None
+    status: int,
+    code: str,
+    message: str,
+    headers: dict[str, str] | None = None,
+    facts: dict[str, object] | None = None,
 ) -> JSONResponse:
     printable = message.encode(errors="replace").decode()
-    return JSONResponse({"error": {"code": code, "message": printable}}, status, headers)
+    body = {"error": {"code": code, "message": printable, **(facts or {})}}
+    return JSONResponse(body, status, headers)

@@ -6,7 +6,7 @@ from typing import Any
 from mcp_types import CallToolResult, TextContent
 from pydantic import BaseModel
 
-from modelyard.errors import InvalidRequest, TooLarge
+from modelyard.errors import InvalidRequest, ModelyardError, TooLarge
 from modelyard.operations.markdown import caveats, footer, render_run, render_step
 from modelyard.runs.model import MOVING, Json
 from modelyard.runs.views import RunView, StepView
@@ -19,16 +19,22 @@ _ATTEMPT_FIELDS = {
 }
 
 
-def error_result(message: str) -> CallToolResult:
-    printable = message.encode(errors="replace").decode()
-    return CallToolResult(content=[TextContent(text=printable)], is_error=True)
+def error_result(error: ModelyardError) -> CallToolResult:
+    message = str(error).encode(errors="replace").decode()
+    data = {"error": error.code, "detail": message, **error.facts} if error.facts else None
+    text = TextContent(text=_serialized(data) if data else message)
+    return CallToolResult(content=[text], structured_content=data, is_error=True)
 
 
-def plain_result(value: BaseModel) -> CallToolResult:
+def plain_result(value: BaseModel, tool: str, offset: int | None) -> CallToolResult:
+    """`offset` is None for a tool that takes none, and so cannot be read in pages."""
     data = value.model_dump(mode="json")
-    if len(text := _serialized(data)) > MAX_RESULT_CHARS:
+    if len(text := _serialized(data)) <= MAX_RESULT_CHARS and not offset:
+        return _result(text, data)
+    if offset is None:
         raise TooLarge("the result is too long for a tool; narrow it with this tool's arguments")
-    return _result(text, data)
+    heading = {name: each for name, each in data.items() if not isinstance(each, dict | list)}
+    return _page(heading, text, offset, tool, "")
 
 
 def run_result(run: RunView, *, offset: int = 0, one_step: bool = False) -> CallToolResult:
@@ -37,7 +43,7 @@ def run_result(run: RunView, *, offset: int = 0, one_step: bool = False) -> Call
         data = _heading(run) | _details(run, one_step)
         if len(_serialized(data)) <= MAX_RESULT_CHARS:
             return _result(text, data)
-    return _page(run, text, offset)
+    return _page(_heading(run), text, offset, "get_run", f"run {run.id}. ")
 
 
 def _heading(run: RunView) -> Json:
@@ -67,7 +73,7 @@ def _step(step: StepView, with_texts: bool) -> Json:
     return {name: value for name, value in shown.items() if value or name == "attempts"}
 
 
-def _page(run: RunView, text: str, offset: int) -> CallToolResult:
+def _page(heading: Json, text: str, offset: int, tool: str, about: str) -> CallToolResult:
     total = len(text)
     if offset >= total:
         raise InvalidRequest(f"offset {offset} is past the end; the result has {total} characters")
@@ -75,11 +81,11 @@ def _page(run: RunView, text: str, offset: int) -> CallToolResult:
     # Escapes make the structured form longer than the text, by how much depends on the text.
     while (size := len(_serialized(page))) > _PAGE_CHARS:
         page = page[: len(page) * _PAGE_CHARS // size]
-    data = _heading(run) | {"text": page, "offset": offset, "total_chars": total}
+    data = heading | {"text": page, "offset": offset, "total_chars": total}
     if (end := offset + len(page)) == total:
         return _result(page, data)
-    more = f"Characters {offset}-{end} of {total}. Call get_run with offset={end}."
-    return _result(f"{page}\n\n[run {run.id}. {more}]", data | {"next_offset": end, "next": more})
+    more = f"Characters {offset}-{end} of {total}. Call {tool} with offset={end}."
+    return _result(f"{page}\n\n[{about}{more}]", data | {"next_offset": end, "next": more})
 
 
 def _serialized(data: Any) -> str:

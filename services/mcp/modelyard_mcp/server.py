@@ -67,10 +67,10 @@ def create_server(
             request = operation.parse(params.arguments or {})
             return await _call(await client_for(context), context, operation, request, tool_wait_s)
         except ModelyardError as error:
-            return error_result(str(error))
+            return error_result(error)
         except Exception:
             log.exception("tool_crashed", tool=params.name)
-            return error_result("Modelyard failed; its log has the details")
+            return error_result(ModelyardError("Modelyard failed; its log has the details"))
 
     async def list_prompts(context: Context, _: PaginatedRequestParams | None) -> ListPromptsResult:
         return await prompts.list_prompts(await client_for(context))
@@ -123,7 +123,7 @@ async def _call(
     if operation is GET_RUN:
         return run_result(result, offset=request.offset, one_step=request.step is not None)
     if not operation.moves_a_run:
-        return plain_result(result)
+        return plain_result(result, operation.name, getattr(request, "page_offset", None))
     if operation is CANCEL_RUN or request.background:
         return run_result(await wait_for(client, result.id, 0))
     run = await _follow(client, context, result.id, request, wait_s)
@@ -143,13 +143,14 @@ async def _follow(
         nonlocal settled, messages
         if event.settled > settled:
             settled, messages = event.settled, 0
-        elif event.progress:
+        elif (event.progress or event.phase) and settled < event.total:
             messages += 1
         else:
             return
         # The protocol wants the figure to rise with each message, so it creeps between steps.
         figure = settled + messages / (messages + 10)
-        message = f"{event.step or f'run {run_id}'}: {event.progress or event.status}"
+        subject = event.step or (f"phase {event.phase}" if event.phase else f"run {run_id}")
+        message = f"{subject}: {event.progress or event.status}"
         await context.session.report_progress(figure, event.total, message)
 
     try:

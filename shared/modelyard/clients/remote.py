@@ -82,8 +82,7 @@ class RemoteClient:
 
     def _error_in(self, reply: httpx.Response) -> ModelyardError:
         try:
-            error = reply.json()["error"]
-            return error_for(error["code"], error["message"])
+            return error_for(**reply.json()["error"])
         except (ValueError, LookupError, TypeError):
             return Unavailable(
                 f"{self._url} answered HTTP {reply.status_code}, but not as Modelyard would; "
