@@ -114,6 +114,12 @@ class Service:
             await self.reach.detect_local()
             await self.roster.advertise(self.reach.advert())
 
+    async def look_for_new_keys(self) -> None:
+        if self.reach and (gained := await self.reach.reread_keys()):
+            if self.celery:
+                self.celery.start_consuming(self.reach.name, gained)
+            await self.roster.advertise(self.reach.advert())
+
     async def quality_report(self) -> dict[str, ModelQuality]:
         return await self.quality.report(self.engine.recent_samples)
 
@@ -183,6 +189,7 @@ class Service:
         self._keep(every(TICK_S, upkeep.beat))
         self._keep(every(TICK_S, upkeep.sweep))
         self._keep(every(TICK_S, self._show_presence))
+        self._keep(every(TICK_S, self.look_for_new_keys))
         self._keep(every(_DETECT_EVERY_S, self.look_for_local_server))
         if self._duty.stays_up:
             self._keep(every(_PRUNE_EVERY_S, upkeep.prune))

@@ -49,7 +49,7 @@ def run_worker(setup: Setup, providers: Collection[str] | None, concurrency: int
             *map(celery_app.provider_queue, reach.endpoints),
         ]
         worker = dispatcher.app.Worker(
-            hostname=f"modelyard@{reach.name}",
+            hostname=celery_app.node_name(reach.name),
             queues=queues,
             pool="threads",
             concurrency=concurrency + max(2, concurrency // 20),

@@ -1,5 +1,6 @@
 """The providers that this process itself can call."""
 
+import asyncio
 import os
 import secrets
 import socket
@@ -8,8 +9,9 @@ from collections.abc import Collection
 from modelyard.catalog.schema import LOCAL, Catalog, Rung
 from modelyard.errors import ConfigError
 from modelyard.gateway.reports import Advert
-from modelyard.providers.endpoint import Endpoint, key_for
+from modelyard.providers.endpoint import Endpoint
 from modelyard.providers.inventory import LocalServer
+from modelyard.providers.keys import Keys, KeySource
 from modelyard.providers.local import LocalDetector
 from modelyard.providers.openai_chat import OpenAIChat
 from modelyard.settings import Settings
@@ -21,7 +23,11 @@ class Reach:
         self, catalog: Catalog, settings: Settings, only: Collection[str] | None = None
     ) -> None:
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-        self.endpoints = _hosted_endpoints(catalog, only)
+        self._catalog, self._only, self._keys = catalog, only, Keys(settings)
+        self.endpoints: dict[str, Endpoint] = {}
+        self._key_sources: dict[str, KeySource] = {}
+        self._read_keys()
+        _check_chosen(catalog, only or (), self.endpoints)
         self.chat = OpenAIChat(catalog.timeouts)
         self.detector = LocalDetector(catalog, settings, self.chat)
         self.local: LocalServer | None = None
@@ -30,6 +36,12 @@ class Reach:
     async def detect_local(self) -> None:
         if self._serves_local:
             self.local = await self.detector.detect()
+
+    async def reread_keys(self) -> set[str]:
+        """Returns the providers that have come within reach."""
+        before = set(self.endpoints)
+        await asyncio.to_thread(self._read_keys)
+        return self.endpoints.keys() - before
 
     def find(self, rung: Rung) -> tuple[Endpoint, Rung] | None:
         """Where to send `rung`, and the rung with the model id that is really asked for."""
@@ -41,23 +53,30 @@ class Reach:
         return None
 
     def advert(self) -> Advert:
-        return Advert(name=self.name, providers=list(self.endpoints), local=self.local)
+        return Advert(
+            name=self.name,
+            providers=list(self.endpoints),
+            key_sources=self._key_sources,
+            local=self.local,
+        )
+
+    def _read_keys(self) -> None:
+        endpoints, sources = {}, {}
+        for name, provider in self._catalog.providers.items():
+            chosen = self._only is None or name in self._only
+            if chosen and name != LOCAL and provider.enabled and provider.base_url:
+                key = self._keys.find(provider)
+                if key.secret or not provider.api_key_env:
+                    endpoints[name] = Endpoint(provider, provider.base_url, key.secret)
+                    sources[name] = key.source
+        self.endpoints, self._key_sources = endpoints, sources
 
 
-def _hosted_endpoints(catalog: Catalog, only: Collection[str] | None) -> dict[str, Endpoint]:
-    endpoints = {}
-    for name, provider in catalog.providers.items():
-        if name != LOCAL and provider.enabled and provider.base_url:
-            key = key_for(provider)
-            if key or not provider.api_key_env:
-                endpoints[name] = Endpoint(provider, provider.base_url, key)
-    if only is None:
-        return endpoints
-    for name in only:
+def _check_chosen(catalog: Catalog, chosen: Collection[str], endpoints: Collection[str]) -> None:
+    for name in chosen:
         if (asked := catalog.providers.get(name)) is None:
             raise ConfigError(f"unknown provider {name!r}; {suggest(name, catalog.providers)}")
         if not asked.enabled:
             raise ConfigError(f"{name} is disabled in the config file")
         if name != LOCAL and name not in endpoints:
             raise ConfigError(f"{name} has no key: set {asked.api_key_env}")
-    return {name: endpoint for name, endpoint in endpoints.items() if name in only}

@@ -2,15 +2,17 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from modelyard.catalog.schema import LOCAL, Catalog, Rung
 from modelyard.providers.inventory import LocalServer
+from modelyard.providers.keys import KeySource
 
 
 class Advert(BaseModel):
     name: str
     providers: list[str]
+    key_sources: dict[str, KeySource] = Field(default_factory=dict)
     local: LocalServer | None = None
     sent_at: float = 0
 

@@ -1,10 +1,8 @@
 """A provider as this process reaches it."""
 
-import os
 from dataclasses import dataclass, field
 
 from modelyard.catalog.schema import Provider
-from modelyard.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -22,10 +20,3 @@ class Endpoint:
     def redact(self, text: str) -> str:
         # A short key is a placeholder such as "none", and would match ordinary words.
         return text.replace(self.key, "[key]") if self.key and len(self.key) >= 8 else text
-
-
-def key_for(provider: Provider) -> str | None:
-    key = os.environ.get(provider.api_key_env, "").strip() if provider.api_key_env else ""
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigError(f"{provider.api_key_env} has characters that no key has; paste it again")
-    return key or None

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from modelyard.catalog.schema import LOCAL, Catalog
 from modelyard.errors import ConfigError
-from modelyard.providers.endpoint import Endpoint, key_for
+from modelyard.providers.endpoint import Endpoint
 from modelyard.providers.failures import ProviderFailure
 from modelyard.providers.inventory import LocalServer
+from modelyard.providers.keys import Keys
 from modelyard.providers.listings import list_models
 from modelyard.providers.openai_chat import OpenAIChat
 from modelyard.settings import Settings
@@ -21,7 +22,7 @@ class LocalDetector:
     def __init__(self, catalog: Catalog, settings: Settings, chat: OpenAIChat) -> None:
         self._chat = chat
         self._provider = catalog.providers[LOCAL]
-        self._key = key_for(self._provider)
+        self._key = Keys(settings).find(self._provider).secret
         self.candidates = _candidates(catalog, settings) if self._provider.enabled else []
 
     async def detect(self) -> LocalServer | None:

@@ -15,6 +15,10 @@ def provider_queue(provider: str) -> str:
     return f"modelyard.provider.{provider}"
 
 
+def node_name(worker: str) -> str:
+    return f"modelyard@{worker}"
+
+
 def worker_queue(worker: str) -> str:
     return f"modelyard.worker.{worker}"
 

@@ -8,7 +8,7 @@ import asyncio
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -64,6 +64,11 @@ class CeleryDispatcher:
         queue = celery_app.worker_queue(worker)
         task = self.app.signature(celery_app.CHECK_PROVIDERS, (reply_key,), queue=queue, expires=30)
         self._submit(True, task.apply_async)
+
+    def start_consuming(self, worker: str, providers: Iterable[str]) -> None:
+        node = [celery_app.node_name(worker)]
+        for queue in map(celery_app.provider_queue, providers):
+            self._submit(True, partial(self.app.control.add_consumer, queue, destination=node))
 
     def warm_up(self) -> None:
         """Celery loads most of itself, and connects, on first use."""
