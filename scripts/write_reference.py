@@ -53,7 +53,7 @@ EXIT_MEANINGS = {
     ExitCode.FAILED: "The run failed or was cancelled, a budget refused it, or `doctor` found an "
     "error.",
     ExitCode.REFUSED: "Bad input, configuration or token.",
-    ExitCode.LEFT_TO_YOU: "The task was handed back, the run is waiting, or an answer is unverified.",
+    ExitCode.LEFT_TO_YOU: "Handed back, waiting for you, or not verified.",
     ExitCode.UNAVAILABLE: "The database, Redis or the team server cannot be reached.",
     130: "Ctrl-C, which cancels the run that the command started.",
 }
