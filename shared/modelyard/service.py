@@ -4,6 +4,8 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import structlog
@@ -11,15 +13,19 @@ from pydantic import TypeAdapter
 from sqlalchemy import literal, select
 
 from modelyard.audit import Audit
+from modelyard.callers import ADMIN, Caller
 from modelyard.catalog.schema import LOCAL, Effort
 from modelyard.errors import Unavailable
 from modelyard.gateway.chain import Gateway
 from modelyard.gateway.checkup import PROBE_TIMEOUT_S, check_providers
 from modelyard.gateway.gate import Gate
+from modelyard.gateway.placing import find_place
 from modelyard.gateway.quality import Quality
 from modelyard.gateway.reach import Reach
 from modelyard.gateway.reports import Advert, Finding, ModelQuality
-from modelyard.gateway.roster import ALIVE_S, Roster
+from modelyard.gateway.roster import Roster
+from modelyard.repos.git import repository_at
+from modelyard.repos.jobs import Place
 from modelyard.runs import sweep
 from modelyard.runs.engine import Engine
 from modelyard.runs.events import EventStream
@@ -31,7 +37,7 @@ from modelyard.storage import schema
 from modelyard.storage.database import Database, database_url
 from modelyard.storage.volatile import TIMEOUT_S, Volatile
 from modelyard.users import Users
-from modelyard.workflows import analysis, consult, council, plan
+from modelyard.workflows import analysis, codex, consult, council, plan
 from modelyard.workflows.router import Conditions
 from modelyard.workflows.verification import persistent
 
@@ -55,7 +61,8 @@ class Service:
 
         self.reach: Reach | None = None
         if self.embedded or duty.is_worker:
-            self.reach = Reach(self.catalog, self.settings, duty.providers)
+            offer = replace(duty.offer, owner=ADMIN.name) if self.embedded else duty.offer
+            self.reach = Reach(self.catalog, self.settings, offer)
             stack.push_async_callback(self.reach.chat.aclose)
         self.database = Database(database_url(self.settings))
         stack.callback(self.database.close)
@@ -76,6 +83,7 @@ class Service:
                 analysis.KIND: analysis.Analysis(self.router),
                 plan.KIND: plan.PlanRun(self.router),
                 persistent.KIND: persistent.VerifiedConsult(self.router),
+                **dict.fromkeys(codex.KINDS, codex.CodexJob()),
                 **council.workflows(self.router),
             },
         )
@@ -92,22 +100,38 @@ class Service:
 
     async def workers(self, *, alive: bool = False) -> list[Advert]:
         await self.roster.refresh()
-        return self.roster.workers(ALIVE_S) if alive else self.roster.workers()
+        return self.roster.workers(alive=alive)
 
     async def conditions(
-        self, local_only: bool = False, unattended: bool = False, effort: Effort | None = None
+        self,
+        local_only: bool = False,
+        unattended: bool = False,
+        effort: Effort | None = None,
+        *,
+        caller: Caller | None = None,
     ) -> Conditions:
-        """What routing needs to know: the caller's wishes, and what workers can reach now."""
-        workers = await self.workers()
-        servers = self.roster.local_servers().values()
-        hosted = sorted({name for worker in workers for name in worker.providers})
+        """What routing needs to know: the caller's wishes, and what workers can reach for them."""
+        user = caller.name if caller else None
+        workers = [worker for worker in await self.workers() if worker.takes_steps_of(user)]
+        servers = self.roster.local_servers(user).values()
+        names = {name for worker in workers for name in worker.providers}
+        names |= {name for worker in workers if worker.is_open_to(user) for name in worker.clis}
         return Conditions(
-            providers=(*hosted, LOCAL) if servers else tuple(hosted),
+            providers=tuple(sorted(names | {LOCAL} if servers else names)),
             local_models=tuple(model.id for server in servers for model in server.models),
             local_only=local_only,
             unattended=unattended,
             effort=effort,
         )
+
+    async def place(self, caller: Caller, repo_path: str, cli: str | None = None) -> Place:
+        """The host that lets `caller` work in a repository, with `cli` if one is named."""
+        if self.reach and self._duty.on_site:
+            repo = await asyncio.to_thread(repository_at, Path(repo_path))
+            workers = [self.reach.advert().model_copy(update={"repos": [str(repo)]})]
+            return find_place(workers, caller.name, str(repo), cli)
+        alive = await self.workers(alive=True)
+        return find_place([*alive, *self.roster.workers()], caller.name, repo_path, cli)
 
     async def look_for_local_server(self) -> None:
         if self.reach:
@@ -116,7 +140,7 @@ class Service:
 
     async def look_for_new_keys(self) -> None:
         if self.reach and (gained := await self.reach.reread_keys()):
-            if self.celery:
+            if self.celery and self.reach.owner is None:
                 self.celery.start_consuming(self.reach.name, gained)
             await self.roster.advertise(self.reach.advert())
 
@@ -191,6 +215,9 @@ class Service:
         self._keep(every(TICK_S, self._show_presence))
         self._keep(every(TICK_S, self.look_for_new_keys))
         self._keep(every(_DETECT_EVERY_S, self.look_for_local_server))
+        if reach.host.is_open:
+            await asyncio.to_thread(reach.host.worktrees.remove_leftovers)
+            self._keep(every(_DETECT_EVERY_S, reach.host.tidy))
         if self._duty.stays_up:
             self._keep(every(_PRUNE_EVERY_S, upkeep.prune))
         # Last on the stack, so first to run: leases are renewed for as long as steps drain.

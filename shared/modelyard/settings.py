@@ -1,6 +1,7 @@
 """What a process takes from its environment: where things are, and the secrets to reach them."""
 
 import secrets
+import socket
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +50,9 @@ class Settings(BaseSettings):
     token: str | None = Field(None, repr=False)
     local_base_url: HttpUrl | None = Field(None, validation_alias="LOCAL_MODEL_BASE_URL")
     local_provider: str | None = Field(None, validation_alias="LOCAL_MODEL_PROVIDER")
+    council_timeout_multiplier: float = Field(
+        1.0, ge=0.1, le=10, validation_alias="LLM_COUNCIL_TIMEOUT_MULTIPLIER"
+    )
 
     @field_validator("admin_token", "token")
     @classmethod
@@ -88,19 +92,24 @@ class Settings(BaseSettings):
 
     def ensure_admin_token(self) -> str:
         """The configured admin token, or else the stored one, which is made on first use."""
-        if self.admin_token:
-            return self.admin_token
-        stored = self.home_file(self.admin_token_file.name)
+        return self.admin_token or self._stored(self.admin_token_file.name, new_token())
+
+    def ensure_host_id(self) -> str:
+        """It outlasts restarts and a changed hostname, so that a run can wait for its host."""
+        return self._stored("host-id", f"{socket.gethostname()}-{secrets.token_hex(3)}")
+
+    def _stored(self, name: str, first_value: str) -> str:
+        stored = self.home_file(name)
         if not stored.exists():
-            # Linked into place, so that replicas which start together agree on one whole token.
+            # Linked into place, so that processes which start together agree on one whole value.
             with tempfile.NamedTemporaryFile("w", dir=self.home) as draft:
-                draft.write(new_token())
+                draft.write(first_value)
                 draft.flush()
                 with suppress(FileExistsError):
                     stored.hardlink_to(draft.name)
-        if not (token := stored.read_text().strip()):
-            raise ConfigError(f"{stored} is empty; delete it to get a new admin token")
-        return token
+        if not (value := stored.read_text().strip()):
+            raise ConfigError(f"{stored} is empty; delete it to get a new one")
+        return value
 
 
 def new_token() -> str:

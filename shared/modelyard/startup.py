@@ -1,12 +1,12 @@
 """All that a process is told at start-up, read and checked once."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from modelyard.agents.library import load_roles
 from modelyard.catalog.load import load_catalog
 from modelyard.catalog.schema import Catalog
+from modelyard.gateway.offer import Offer
 from modelyard.settings import Settings
 from modelyard.workflows.router import Router
 
@@ -31,5 +31,7 @@ class Duty:
 
     stays_up: bool = False
     is_worker: bool = False
-    providers: Collection[str] | None = None
+    # Whether its one caller is the user of this machine, who may name any repository on it.
+    on_site: bool = False
+    offer: Offer = field(default_factory=Offer)
     drain_s: float = 0.0

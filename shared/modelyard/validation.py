@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection
+from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
@@ -19,6 +20,7 @@ class Strict(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
+        serialize_by_alias=True,
         allow_inf_nan=False,
         # Measuring a string makes pydantic refuse lone surrogates, which nothing downstream takes.
         str_max_length=MAX_REQUEST_BYTES,
@@ -29,7 +31,7 @@ class Strict(BaseModel):
     def _check_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = cls.model_fields
+        known = _keys_of(cls)
         for key in data:
             if key not in known:
                 raise ValueError(f"unknown key {brief(key)}; {suggest(str(key), known)}")
@@ -43,6 +45,11 @@ class Strict(BaseModel):
     def gathered(self) -> Self:
         """This request with those things read in. It is called where the user is, and blocks."""
         return self
+
+
+@cache
+def _keys_of(model: type[BaseModel]) -> tuple[str, ...]:
+    return tuple(field.alias or name for name, field in model.model_fields.items())
 
 
 def _not_blank(text: str) -> str:

@@ -182,3 +182,20 @@ def test_one_embedded_process_can_cancel_anothers_run(deploy, provider):
     second.call("cancel_run", run_id=run_id)
     assert first.wait(run_id).status == "cancelled"
     eventually(lambda: provider.calls[-1].aborted)
+
+
+def test_steps_that_end_while_redis_is_down_give_their_threads_back(cluster, provider):
+    cluster.worker("--concurrency", "2")  # four threads, which two outages would use up
+    driver = cluster.in_process()
+    for _ in range(2):
+        provider.on("", held := Hold(), held)
+        run_id = driver.start_plan(task("a"), task("b"))
+        eventually(lambda: len(provider.in_flight) == 2)
+        cluster.redis.kill()
+        held.release()
+        eventually(lambda: driver.view(run_id).steps_settled == 2)  # noqa: B023
+        time.sleep(1)  # for them to try to report into their chord
+        cluster.redis.start().wait_until_ready()
+    assert driver.wait(driver.start("consult", prompt="hi", model="deepseek"), 20).status == (
+        "succeeded"
+    )

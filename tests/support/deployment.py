@@ -76,7 +76,8 @@ class Deployment(ExitStack):
 
     def configure(self, config):
         urls = {name: {"base_url": f"{self.provider.url}/{name}"} for name in KEY_VARIABLES}
-        self.config_file.write_text(tomli_w.dumps(merged({"providers": urls}, config)))
+        clis = {name: {"enabled": False} for name in ("codex", "gemini-cli", "copilot-cli")}
+        self.config_file.write_text(tomli_w.dumps(merged({"providers": urls | clis}, config)))
 
     def environment(self, keys=None, **extra):
         """Front-ends of a cluster get no keys, as in a real one."""
@@ -85,9 +86,9 @@ class Deployment(ExitStack):
         variables = self.env | {KEY_VARIABLES[name]: key_of(name) for name in keys} | extra
         return {name: value for name, value in variables.items() if value is not None}
 
-    def in_process(self, *, stays_up=False, **extra):
+    def in_process(self, *, stays_up=False, on_site=True, **extra):
         with mock.patch.dict(os.environ, self.environment(**extra), clear=True):
-            opening = open_service(Setup.load(), Duty(stays_up=stays_up))
+            opening = open_service(Setup.load(), Duty(stays_up=stays_up, on_site=on_site))
             service = self.enter_context(self._portal.wrap_async_context_manager(opening))
         return Driver(LocalClient(service, ADMIN), self._portal)
 
@@ -144,9 +145,9 @@ class Deployment(ExitStack):
             timeout=90,
         )
 
-    def mcp_stdio(self, mode="auto", **extra):
+    def mcp_stdio(self, mode="auto", cwd=None, **extra):
         command = StdioServerParameters(
-            command=MODELYARD, args=["mcp"], env=self.environment(**extra)
+            command=MODELYARD, args=["mcp"], env=self.environment(**extra), cwd=cwd or self.folder
         )
         return Client(command, mode=mode)
 

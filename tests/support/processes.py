@@ -6,6 +6,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import psutil
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -52,6 +54,9 @@ class Process:
         eventually(lambda: not self.alive or self.output.count(self._ready) > self._earlier_starts)
         assert self.alive, self.output
         return self
+
+    def descendants(self):
+        return psutil.Process(self.pid).children(recursive=True)
 
     def signal(self, number):
         self._process.send_signal(number)

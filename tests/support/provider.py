@@ -50,7 +50,12 @@ class Seen:
 
     @property
     def text(self):
-        return self.body["messages"][-1]["content"]
+        """The user's last message, in OpenAI's chat form, Codex's or Gemini's own."""
+        if "messages" in self.body:
+            return self.body["messages"][-1]["content"]
+        turns = self.body.get("input") or self.body["contents"]
+        last = [turn for turn in turns if turn.get("role") == "user"][-1]
+        return "".join(part.get("text", "") for part in last.get("content") or last["parts"])
 
     @property
     def task(self):
@@ -186,6 +191,8 @@ class ScriptedProvider:
         app = web.Application(client_max_size=64 * 1024**2)
         app.router.add_post("/{provider}/chat/completions", self._complete)
         app.router.add_post("/{provider}/v1/chat/completions", self._complete)
+        app.router.add_post("/{provider}/v1/responses", self._complete)
+        app.router.add_post("/{provider}/v1beta/models/{model}:{verb}", self._complete)
         app.router.add_get("/{path:.*}", self._list)
         self._runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
@@ -212,7 +219,9 @@ class ScriptedProvider:
         return await respond(request, None)
 
     async def _complete(self, request):
-        seen = Seen(request.match_info["provider"], await request.json(), request.headers)
+        body = await request.json()
+        body.setdefault("model", request.match_info.get("model"))
+        seen = Seen(request.match_info["provider"], body, request.headers)
         self.calls.append(seen)
         self._in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self._in_flight)

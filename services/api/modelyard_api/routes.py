@@ -61,7 +61,7 @@ def _add_route(router: APIRouter, operation: Operation[Any, Any]) -> None:
         result = await client.call(operation, operation.parse(await _fields(request, query)))
         if operation.moves_a_run or wait_s:
             result = await wait_for(client, result.id, wait_s)
-            if operation.effect == "spends":
+            if operation.spends:
                 raise_if_refused(result)
         return Response(result.model_dump_json(), media_type="application/json")
 

@@ -1,6 +1,5 @@
 """Commands that take a task: ask, route and plan."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +15,10 @@ app = typer.Typer()
 def ask(
     prompt: options.Prompt,
     model: options.Model = None,
-    context: Annotated[Path | None, typer.Option(help="A file to send before the prompt.")] = None,
+    files: Annotated[
+        list[str] | None, typer.Option("--file", "-f", metavar="PATH", help="A file to attach.")
+    ] = None,
+    repo: options.Repo = None,
     continue_from: Annotated[
         str | None, typer.Option("--continue", metavar="RUN_ID", help="An earlier consult.")
     ] = None,
@@ -38,16 +40,13 @@ def ask(
     as_json: options.AsJson = False,
 ) -> None:
     """Ask a model one question."""
-    from modelyard.operations.operation import Operation
     from modelyard.operations.registry import CONSULT, VERIFIED_CONSULT
-    from modelyard.runs.views import RunRef
-    from modelyard.text import read_text
-    from modelyard_cli.output import say_run
-    from modelyard_cli.session import exit_with, in_session
+    from modelyard_cli.session import run_and_exit
 
     fields = {
-        "prompt": _text_of(prompt),
-        "context": read_text(context) if context else None,
+        "prompt": options.text_of(prompt),
+        "files": files,
+        "repo_path": options.absolute(repo),
         "model": model,
         "continue_from": continue_from,
         "effort": effort,
@@ -67,12 +66,9 @@ def ask(
         "verify_with": verifier,
         "max_iterations": max_iterations,
     }
-    operation: Operation[Any, RunRef] = CONSULT
     if verify or any(value is not None for value in checks.values()):
-        operation, fields = VERIFIED_CONSULT, _for_verification(fields) | checks
-    run = in_session(lambda session: session.run(operation, **fields))
-    say_run(run, as_json=as_json)
-    exit_with(run)
+        run_and_exit(VERIFIED_CONSULT, _for_verification(fields) | checks, as_json=as_json)
+    run_and_exit(CONSULT, fields, as_json=as_json)
 
 
 @app.command()
@@ -93,7 +89,7 @@ def route(
 
     decided = call(
         ROUTE,
-        prompt=_text_of(prompt),
+        prompt=options.text_of(prompt),
         model=model,
         effort=effort,
         task_type=task_type,
@@ -120,6 +116,7 @@ def route(
 def plan(
     file: Annotated[Path, typer.Argument(help="Requirements as text, or a .json or .yaml plan.")],
     run: Annotated[bool, typer.Option("--run", help="Run the plan after showing it.")] = False,
+    repo: options.Repo = None,
     verify: options.Verify = False,
     unattended: options.Unattended = True,
     local_only: options.LocalOnly = False,
@@ -135,7 +132,14 @@ def plan(
     routing = {"unattended": unattended, "local_only": local_only}
     terms = {"deadline_s": deadline, "background": background}
     PlanCommand(
-        file, run, routing, {"verify": verify}, terms, max_cost, idempotency_key, as_json
+        file,
+        run,
+        routing,
+        {"verify": verify, "repo_path": options.absolute(repo)},
+        terms,
+        max_cost,
+        idempotency_key,
+        as_json,
     ).execute()
 
 
@@ -143,6 +147,7 @@ def _for_verification(fields: dict[str, Any]) -> dict[str, Any]:
     unsupported = {
         "continue_from": "--continue",
         "max_tokens": "--max-tokens",
+        "repo_path": "--repo",
         "task_type": "--type",
         "complexity": "--complexity",
     }
@@ -151,7 +156,3 @@ def _for_verification(fields: dict[str, Any]) -> dict[str, Any]:
             raise InvalidRequest(f"{option} does not go with --verify; drop one of them")
     renamed = {"model": "execute_with", "agent": "agent_template"}
     return {renamed.get(name, name): value for name, value in fields.items()}
-
-
-def _text_of(words: list[str]) -> str:
-    return sys.stdin.read() if words == ["-"] else " ".join(words)

@@ -4,12 +4,16 @@ import shlex
 import signal
 import socket
 import sys
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import uvicorn
 import uvloop
 
+from modelyard.callers import ADMIN
 from modelyard.errors import ConfigError
+from modelyard.gateway.offer import Offer
 from modelyard.operations.models import NO_PROVIDERS
 from modelyard.service import Service, open_service
 from modelyard.startup import Duty, Setup
@@ -19,14 +23,18 @@ from modelyard_api.app import create_app
 _REQUEST_GRACE_S = 5
 
 
-def listen(setup: Setup, host: str, port: int, *, api: bool, mcp: bool) -> None:
+def listen(
+    setup: Setup, host: str, port: int, *, api: bool, mcp: bool, repos: Sequence[Path] = ()
+) -> None:
+    if repos and setup.settings.redis_url:
+        raise ConfigError("in a cluster it is workers that run steps; give --repo to one of them")
     admin_token = setup.settings.ensure_admin_token()
     # Uvicorn raises the signal again once it has stopped, which would end us before steps drain.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: None)
 
     async def serve(listener: socket.socket) -> None:
-        duty = Duty(stays_up=True, drain_s=setup.catalog.timeouts.drain_s)
+        duty = Duty(stays_up=True, offer=Offer(repos=repos), drain_s=setup.catalog.timeouts.drain_s)
         async with open_service(setup, duty) as service, AsyncExitStack() as stack:
             endpoint = None
             if mcp:
@@ -83,6 +91,6 @@ async def _greet(service: Service, url: str, mcp: bool) -> None:
         lines.append(
             "No worker is alive yet, so runs will queue; start one with `modelyard worker`."
         )
-    elif not (await service.conditions()).providers:
+    elif not (await service.conditions(caller=ADMIN)).providers:
         lines.append(NO_PROVIDERS)
     print("\n".join(lines), file=sys.stderr)

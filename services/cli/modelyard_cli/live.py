@@ -7,11 +7,13 @@ from contextlib import asynccontextmanager
 from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
+from rich.text import Text
 
 from modelyard.clients.client import Client, wait_for
 from modelyard.runs.model import MOVING, UNSETTLED, RunEvent
-from modelyard.runs.views import RunView
-from modelyard_cli.output import remark, table
+from modelyard.runs.views import RunView, StepView
+from modelyard.text import one_line
+from modelyard_cli.output import inert, remark, table
 
 _ROWS = 20
 
@@ -26,18 +28,28 @@ class _Board:
     def update(self, event: RunEvent) -> None:
         self._settled = event.settled
         if step := self._steps.get(event.step or ""):
-            changes = {"status": event.status, "model": event.model or step.model}
+            changes = {
+                "status": event.status,
+                "model": event.model or step.model,
+                "progress": [event.progress] if event.progress else step.progress,
+            }
             self._steps[step.id] = step.model_copy(update=changes)
 
     def __rich__(self) -> Group:
         steps = list(self._steps.values())
         self._spinner.update(text=f"run {self._run.id}: {self._settled}/{len(steps)} steps")
         if len(steps) == 1:
-            return Group(self._spinner)
+            return Group(self._spinner, Text(inert(_doing(steps[0])), "dim"))
         if len(steps) > _ROWS:
             steps.sort(key=lambda step: (step.status != "running", step.status not in UNSETTLED))
-        rows = ((step.phase, step.id, step.status, step.model) for step in steps[:_ROWS])
-        return Group(table(["Phase", "Id", "Status", "Model"], rows), self._spinner)
+        rows = (
+            (step.phase, step.id, step.status, step.model, _doing(step)) for step in steps[:_ROWS]
+        )
+        return Group(table(["Phase", "Id", "Status", "Model", ""], rows), self._spinner)
+
+
+def _doing(step: StepView) -> str:
+    return one_line(step.progress[-1], 70) if step.progress and step.status in UNSETTLED else ""
 
 
 @asynccontextmanager

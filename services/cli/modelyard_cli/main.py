@@ -1,13 +1,14 @@
 """The command tree, and the one table from an error to an exit code."""
 
 import gc
+import io
 import sys
 from typing import Annotated
 
 import typer
 
 from modelyard import __version__, errors
-from modelyard_cli import asking, council, inspecting, runs, servers, users
+from modelyard_cli import asking, codex, council, inspecting, runs, servers, users
 from modelyard_cli.options import ExitCode
 
 _EXIT_CODES: dict[type[errors.ModelyardError], ExitCode] = {
@@ -27,6 +28,7 @@ for commands in (asking.app, council.app, inspecting.app, servers.app):
     app.add_typer(commands)
 runs.app.add_typer(council.runs_app)
 app.add_typer(runs.app, name="runs")
+app.add_typer(codex.app, name="codex")
 app.add_typer(users.app, name="users")
 
 
@@ -48,6 +50,9 @@ def _options(
 def main() -> None:
     # At the default of 700, collecting takes a fifth of start-up and frees almost nothing.
     gc.set_threshold(50_000)
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         app(prog_name="modelyard")
     except errors.ModelyardError as error:

@@ -1,6 +1,8 @@
 """Options and exit codes that several commands share."""
 
+import sys
 from enum import IntEnum
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -27,8 +29,17 @@ Unattended = Annotated[
     Option("--unattended/--attended", help="Whether models stand in for hand-backs to you."),
 ]
 Verify = Annotated[bool, Option("--verify", help="Have a model of another family check the work.")]
+Repo = Annotated[Path | None, Option(help="The git repository for Codex to work in.")]
 LocalOnly = Annotated[bool, Option("--local-only", help="Send nothing to a hosted provider.")]
 MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="A hard cap on spend.")]
 Deadline = Annotated[float | None, Option(metavar="SECONDS", help="Fail the run after this long.")]
 Background = Annotated[bool, Option("--background", help="Print the run's id and leave it going.")]
 IdempotencyKey = Annotated[str | None, Option(help="A retry with this key gets the same run.")]
+
+
+def text_of(words: list[str]) -> str:
+    return sys.stdin.read() if words == ["-"] else " ".join(words)
+
+
+def absolute(path: Path | None) -> str | None:
+    return None if path is None else str(path.expanduser().absolute())

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from modelyard.operations.council import RENDERERS
 from modelyard.operations.markdown import (
+    branch_line,
     caveats,
     estimate,
     footer,
@@ -128,7 +129,7 @@ def _remark_on_answer(run: RunView, result: Json) -> None:
 def _say_steps(run: RunView) -> None:
     if run.kind == "plan":
         say("\n\n".join(map(render_step, run.steps)))
-        remark(f"\n{tally(run)}")
+        remark(f"\n{tally(run)}. {branch_line(run.result or {})}".rstrip())
     if run.error:
         remark(run.error.message)
     _remark_on_resuming(run)

@@ -100,8 +100,7 @@ def resume(
     """Give waiting steps your output or the context they asked for, and retry the rest."""
     from modelyard.operations.registry import RESUME_RUN
     from modelyard.text import read_text
-    from modelyard_cli.output import say_run
-    from modelyard_cli.session import exit_with, in_session
+    from modelyard_cli.session import run_and_exit
 
     fields = {
         "run_id": run_id,
@@ -112,9 +111,7 @@ def resume(
         "max_cost_usd": max_cost,
         "background": background,
     }
-    run = in_session(lambda session: session.run(RESUME_RUN, **fields))
-    say_run(run, as_json=as_json)
-    exit_with(run)
+    run_and_exit(RESUME_RUN, fields, as_json=as_json)
 
 
 def _by_step(given: list[str] | None, what: str) -> Iterator[tuple[str, str]]:

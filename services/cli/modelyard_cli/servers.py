@@ -1,6 +1,7 @@
 """Commands that start a process which stays up, and `migrate`."""
 
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,15 +13,18 @@ app = typer.Typer()
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+Repos = Annotated[
+    list[Path] | None, typer.Option("--repo", help="A repository that agent CLIs may work in.")
+]
 _LOOPBACK, _PORT = "127.0.0.1", 8787
 
 
 @app.command()
-def serve(host: Host = _LOOPBACK, port: Port = _PORT) -> None:
+def serve(host: Host = _LOOPBACK, port: Port = _PORT, repos: Repos = None) -> None:
     """Serve the HTTP API, and MCP at /mcp. In embedded mode, also run the steps."""
     from modelyard_cli.listening import listen
 
-    listen(_start_up(), host, port, api=True, mcp=True)
+    listen(_start_up(), host, port, api=True, mcp=True, repos=repos or ())
 
 
 @app.command()
@@ -54,15 +58,23 @@ def worker(
     providers: Annotated[
         str | None, typer.Option(metavar="A,B", help="Serve only these. Default: all with keys.")
     ] = None,
+    repos: Repos = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="USER", help="Take only this user's steps, CLIs included.")
+    ] = None,
+    share: Annotated[
+        bool, typer.Option("--share", help="Let everybody's prompts run on this host's CLIs.")
+    ] = False,
     concurrency: Annotated[
         int, typer.Option(min=1, max=5000, help="Plan steps at once; consults get a few more.")
     ] = 500,
 ) -> None:
     """Run steps from the cluster's queues."""
+    from modelyard.gateway.offer import Offer
     from modelyard_worker.worker import run_worker
 
     names = [name.strip() for name in providers.split(",") if name.strip()] if providers else None
-    raise typer.Exit(run_worker(_start_up(), names, concurrency))
+    raise typer.Exit(run_worker(_start_up(), Offer(names, repos or (), owner, share), concurrency))
 
 
 @app.command()

@@ -19,6 +19,7 @@ from modelyard.runs.views import RunRef, RunView
 from modelyard.startup import Duty, Setup
 from modelyard_cli.live import live_progress
 from modelyard_cli.options import ExitCode
+from modelyard_cli.output import say_run
 
 T = TypeVar("T")
 
@@ -72,6 +73,15 @@ def in_session(work: Callable[[Session], Awaitable[T]]) -> T:
 def call(operation: Operation[Request, Response], **fields: Any) -> Response:
     operation.parse(fields)  # bad input is refused before anything is opened
     return in_session(lambda session: session.call(operation, **fields))
+
+
+def run_and_exit(
+    operation: Operation[Any, RunRef], fields: dict[str, Any], *, as_json: bool
+) -> NoReturn:
+    operation.parse(fields)
+    run = in_session(lambda session: session.run(operation, **fields))
+    say_run(run, as_json=as_json)
+    exit_with(run)
 
 
 def exit_with(run: RunView) -> NoReturn:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from modelyard.errors import InvalidRequest, ModelyardError, TooLarge
 from modelyard.operations.markdown import caveats, footer, render_run, render_step
-from modelyard.runs.model import MOVING, Json
+from modelyard.runs.model import MOVING, UNSETTLED, Json
 from modelyard.runs.views import RunView, StepView
 
 MAX_RESULT_CHARS = 44_000
@@ -69,6 +69,8 @@ def _step(step: StepView, with_texts: bool) -> Json:
     attempts = [
         each.model_dump(include=_ATTEMPT_FIELDS, exclude_none=True) for each in step.attempts
     ]
+    if step.status in UNSETTLED:
+        shown["progress"] = step.progress
     shown |= {"notes": caveats(step), "attempts": attempts}
     return {name: value for name, value in shown.items() if value or name == "attempts"}
 

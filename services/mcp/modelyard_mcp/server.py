@@ -40,7 +40,8 @@ Context = ServerRequestContext[Any, Any]
 INSTRUCTIONS = """\
 Modelyard sends work to other models. `consult` routes one question; the consult_* tools name a \
 provider and take the same arguments. For larger work call analyze_requirements, then \
-execute_routing_plan. Models see only the text you send, and run nothing. A result with \
+execute_routing_plan. Models see only the text and files you send; Codex also reads a \
+repo_path. A result with \
 delegateTo "claude" is handed back: do that work yourself, and in a plan give your output to \
 resume_run. Long runs return a run_id for get_run."""
 
@@ -110,8 +111,10 @@ def definitions() -> dict[str, Tool]:
 def _annotations(operation: Operation[Any, Any]) -> ToolAnnotations:
     if operation.effect == "stops":
         return ToolAnnotations(read_only_hint=False, idempotent_hint=True, open_world_hint=False)
+    if operation.effect == "edits":
+        return ToolAnnotations(read_only_hint=False)
     # Asking a model changes nothing of the caller's, and Codex refuses tools not marked so.
-    return ToolAnnotations(read_only_hint=True, open_world_hint=operation.effect == "spends")
+    return ToolAnnotations(read_only_hint=True, open_world_hint=operation.spends)
 
 
 async def _call(
@@ -122,9 +125,11 @@ async def _call(
         result = await client.call(operation, request)
     if operation is GET_RUN:
         return run_result(result, offset=request.offset, one_step=request.step is not None)
+    if isinstance(result, RunView) and not operation.moves_a_run:
+        return run_result(result)
     if not operation.moves_a_run:
         return plain_result(result, operation.name, getattr(request, "page_offset", None))
-    if operation is CANCEL_RUN or request.background:
+    if operation.effect == "stops" or request.background:
         return run_result(await wait_for(client, result.id, 0))
     run = await _follow(client, context, result.id, request, wait_s)
     raise_if_refused(run)

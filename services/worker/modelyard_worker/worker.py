@@ -1,7 +1,6 @@
 """Run a worker: Celery's thread pool on the main thread, the service on an event loop beside it."""
 
 import asyncio
-from collections.abc import Collection
 from typing import Any
 
 import structlog
@@ -9,6 +8,7 @@ from anyio.from_thread import start_blocking_portal
 from celery import signals
 
 from modelyard.errors import ConfigError
+from modelyard.gateway.offer import Offer
 from modelyard.runs import celery_app
 from modelyard.service import open_service
 from modelyard.startup import Duty, Setup
@@ -17,14 +17,14 @@ from modelyard_worker.tasks import register_tasks
 log = structlog.get_logger()
 
 
-def run_worker(setup: Setup, providers: Collection[str] | None, concurrency: int) -> int:
+def run_worker(setup: Setup, offer: Offer, concurrency: int) -> int:
     """Returns the exit code once the worker has been told to stop, and has drained."""
     if setup.settings.redis_url is None:
         raise ConfigError(
             "a worker needs MODELYARD_REDIS_URL; without it, `serve` and `mcp` run steps themselves"
         )
     drain_s = setup.catalog.timeouts.drain_s
-    duty = Duty(stays_up=True, is_worker=True, providers=providers, drain_s=drain_s)
+    duty = Duty(stays_up=True, is_worker=True, offer=offer, drain_s=drain_s)
     with (
         start_blocking_portal(backend_options={"use_uvloop": True}) as portal,
         portal.wrap_async_context_manager(open_service(setup, duty)) as service,
@@ -40,14 +40,13 @@ def run_worker(setup: Setup, providers: Collection[str] | None, concurrency: int
 
         @signals.worker_ready.connect(weak=False)
         def announce(**_: Any) -> None:
-            serves = [*reach.endpoints, *([f"local ({reach.local.server})"] if reach.local else [])]
+            local = [f"local ({reach.local.server})"] if reach.local else []
+            serves = [*reach.endpoints, *local, *reach.host.clis, *reach.host.repos]
             log.info("worker_ready", name=reach.name, serves=serves or "nothing: no key is set")
 
-        queues = [
-            celery_app.COMMON_QUEUE,
-            celery_app.worker_queue(reach.name),
-            *map(celery_app.provider_queue, reach.endpoints),
-        ]
+        queues = [celery_app.PHASES_QUEUE, celery_app.worker_queue(reach.name)]
+        if offer.owner is None:  # one user's worker gets only what is addressed to it
+            queues += [celery_app.COMMON_QUEUE, *map(celery_app.provider_queue, reach.endpoints)]
         worker = dispatcher.app.Worker(
             hostname=celery_app.node_name(reach.name),
             queues=queues,

@@ -1,10 +1,13 @@
 """From the name that a caller uses to the rungs that are tried for it."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from modelyard.catalog.schema import CALLER, Catalog, Rung, Tier
 from modelyard.errors import InvalidRequest
 from modelyard.validation import brief, suggest
+
+_CLI_MODEL = re.compile(r"(\w[\w.:/-]{0,63})?", re.ASCII)
 
 
 def resolve(
@@ -70,6 +73,10 @@ def _check_model_id(catalog: Catalog, rung: Rung) -> None:
     """A typo must be refused here: further on it would fail over to some other model."""
     _check_provider(catalog, rung)
     aliases = catalog.providers[rung.provider].aliases
+    if catalog.providers[rung.provider].cli and not _CLI_MODEL.fullmatch(rung.model):
+        raise InvalidRequest(
+            f"{brief(rung.model)} is not a model id: use up to 64 letters, digits and ._:/-"
+        )
     if not aliases or rung.model in aliases or "/" in rung.model:
         return
     if rung.model not in known_ids(catalog, rung.provider):

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from modelyard.catalog.chains import expand, resolve
-from modelyard.catalog.schema import CALLER, LOCAL, Catalog, Rung
+from modelyard.catalog.schema import CALLER, GIT, LOCAL, Catalog, Rung
 from modelyard.errors import ConfigError, InvalidRequest
 from modelyard.routing.vocabulary import DEFAULT_WEIGHTS
 from modelyard.settings import Settings
@@ -55,9 +55,9 @@ def _check_references(catalog: Catalog) -> None:
             expand(catalog, [name], unattended=True)
     for name, provider in catalog.providers.items():
         with _at(f"providers.{name}"):
-            if name == CALLER:
-                raise InvalidRequest("this name is reserved for hand-backs; choose another")
-            if name != LOCAL and provider.base_url is None:
+            if name in (CALLER, GIT):
+                raise InvalidRequest("this name is reserved; choose another")
+            if name != LOCAL and provider.base_url is None and provider.cli is None:
                 advice = suggest(name, [other for other in catalog.providers if other != name])
                 raise InvalidRequest(f"a new provider needs a base_url; if it is not new, {advice}")
             if provider.priced_like and provider.priced_like not in catalog.providers:

@@ -20,14 +20,17 @@ from modelyard.validation import Strict
 
 Effort = Literal["low", "medium", "high", "xhigh"]
 Tier = Literal["cheap", "default", "frontier"]
+Cli = Literal["codex", "gemini", "copilot"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
 
 LOCAL = "local"
 CALLER = "caller"
+GIT = "git"
+CODEX = "codex"
 
 
 class Rung(NamedTuple):
-    """One choice in a chain. A rung of the provider `caller` is a hand-back."""
+    """One choice in a chain. A rung of `caller` is a hand-back; of `git`, a chore."""
 
     provider: str
     model: str
@@ -47,6 +50,9 @@ class Rung(NamedTuple):
 
 class Provider(Strict):
     enabled: bool = True
+    cli: Cli | None = None
+    command: str | None = None
+    env: dict[str, str] = Field(default_factory=dict)
     base_url: HttpUrl | None = None
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     headers: dict[str, str] = Field(default_factory=dict)
@@ -98,6 +104,7 @@ class Routing(Strict):
     weights: Features = DEFAULT_WEIGHTS
     table: dict[TaskType, dict[Band, str]]
     local_first: dict[TaskType, tuple[Band, ...]]
+    writes: tuple[TaskType, ...]
     tools: dict[str, ToolRule]
 
 
@@ -126,12 +133,15 @@ class Retries(Strict):
 class Timeouts(Strict):
     connect_s: PositiveFloat
     attempt_s: PositiveFloat
+    cli_s: PositiveFloat
+    cli_job_s: PositiveFloat
     tool_wait_s: PositiveFloat
     drain_s: NonNegativeFloat
 
 
 class Runs(Strict):
     lease_s: float = Field(ge=2)
+    absent_after_s: float = Field(60, ge=3)
     max_lost_leases: PositiveInt
     steps_per_user: PositiveInt
     deadline_s: PositiveFloat

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Protocol
 
 from modelyard.callers import ADMIN
@@ -36,7 +37,7 @@ async def open_client(setup: Setup, duty: Duty) -> AsyncIterator[Client]:
         from modelyard.clients.local import LocalClient
         from modelyard.service import open_service
 
-        async with open_service(setup, duty) as service:
+        async with open_service(setup, replace(duty, on_site=True)) as service:
             yield OnSiteClient(LocalClient(service, ADMIN))
 
 

@@ -1,12 +1,13 @@
 """What the chain loop is asked to do, and what it leaves behind."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel, Field
 
 from modelyard.catalog.schema import Effort, Rung
 from modelyard.providers.messages import Message
+from modelyard.repos.jobs import Job, Place
 from modelyard.routing.vocabulary import TaskType
 
 
@@ -25,12 +26,27 @@ class Call(BaseModel):
     timeout_s: float | None = None
     # For a call that no other model may answer, so that a 5xx is worth a retry.
     insists: bool = False
+    place: Place | None = None
+    job: Job | None = None
+
+    @property
+    def edits_in_place(self) -> bool:
+        """Such a call is never made twice unasked: the first may have left half of its edits."""
+        return self.job is not None and self.job.edits_in_place
+
+
+class Need(NamedTuple):
+    """What decides, besides a rung, which workers may take it. No owner means anybody's step."""
+
+    owner: str | None = None
+    place: Place | None = None
 
 
 class Walk(BaseModel):
     """How far down its chain a call has come. It is stored, so another worker can carry on."""
 
     rungs: list[Rung]
+    place: Place | None = None
     retries: int = 0
     throttles: int = 0
     reasons: list[str] = Field(default_factory=list)
@@ -62,6 +78,8 @@ class Attempt(BaseModel):
     cached_tokens: int = 0
     # Whether the cost is the provider's own figure, and not worked out from a price.
     cost_reported: bool = False
+    # An agent CLI's conversation.
+    thread: str | None = None
 
 
 class Verdict(BaseModel):
@@ -77,8 +95,9 @@ class Verdict(BaseModel):
 class Answered:
     model: str
     text: str
-    cut_short: bool
-    cut_attachments: list[str]
+    cut_short: bool = False
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -100,13 +119,19 @@ class OverBudget:
 
 
 @dataclass(frozen=True)
+class Conflicted:
+    reason: str
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Deferred:
     """Not here, or not now: the step goes back to a queue and holds nothing while it waits."""
 
     wait_s: float
 
 
-Outcome = Answered | HandedBack | Spent | OverBudget | Deferred
+Outcome = Answered | HandedBack | Spent | OverBudget | Conflicted | Deferred
 
 
 class Ledger(Protocol):
@@ -119,3 +144,5 @@ class Ledger(Protocol):
         """Asked before each attempt, with its largest possible cost. None lets it go ahead."""
 
     def record(self, attempt: Attempt) -> None: ...
+
+    def note_progress(self, line: str) -> None: ...

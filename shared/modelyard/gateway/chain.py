@@ -7,14 +7,17 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
-from modelyard.catalog.schema import CALLER, Catalog, Effort, Rung
+from modelyard.catalog.schema import CALLER, GIT, Catalog, Effort, Rung
+from modelyard.errors import ModelyardError
 from modelyard.gateway.calls import (
     Answered,
     Attempt,
     Call,
+    Conflicted,
     Deferred,
     HandedBack,
     Ledger,
+    Need,
     Outcome,
     OverBudget,
     Spent,
@@ -26,14 +29,19 @@ from modelyard.gateway.quality import Quality
 from modelyard.gateway.reach import Reach
 from modelyard.gateway.roster import Roster
 from modelyard.providers import failures
+from modelyard.providers.cli.session import Watcher
 from modelyard.providers.endpoint import Endpoint
 from modelyard.providers.failures import ProviderFailure
 from modelyard.providers.messages import Completion, Prompt, Usage
+from modelyard.repos.git import GitFailed
+from modelyard.repos.jobs import Job, Place
+from modelyard.repos.merging import MergeConflict
 
 # A shorter wait is spent in place; a longer one goes back to a queue and frees its worker slot.
 _PATIENCE_S = 1.0
 _POLL_S = 0.05
 _LONGEST_BACKOFF_S = 5.0
+_HOST_POLL_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,12 @@ class Errand:
     walk: Walk
     ledger: Ledger
     urgent: bool
+    owner: str
     began_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def need(self) -> Need:
+        return Need(self.owner, self.call.place)
 
     @property
     def time_left_s(self) -> float:
@@ -57,10 +70,11 @@ class Errand:
 class _Request:
     """What is sent to one rung. A rejection may change it for the next try."""
 
-    endpoint: Endpoint
+    endpoint: Endpoint | None
     rung: Rung
     prompt: Prompt
     effort: Effort | None
+    sees_repo: bool = False
 
 
 class _NextRung(Exception):
@@ -82,6 +96,8 @@ class Gateway:
                 return await self._try_rung(errand, walk.rungs[0])
             except _NextRung as reason:
                 walk.pass_over(str(reason))
+            except MergeConflict as conflict:
+                return Conflicted(str(conflict), conflict.facts)
         reasons = "; ".join(walk.reasons) or None
         if reasons and walk.met_an_unknown_price and not walk.met_a_failure:
             return OverBudget(reasons)
@@ -91,22 +107,42 @@ class Gateway:
         return Spent(reasons) if reasons and walk.met_a_failure else HandedBack(None, reasons)
 
     async def _try_rung(self, errand: Errand, wanted: Rung) -> Outcome:
-        if (found := self.reach.find(wanted)) is None:
-            await self.roster.refresh()
-            if any(worker.name != self.reach.name for worker in self.roster.serving(wanted)):
-                return Deferred(0)
-            raise _NextRung(self.roster.why_unserved(wanted))
-        request = _Request(*found, errand.prompt, errand.call.effort)
+        if not (me := self.reach.advert()).serves(wanted, errand.need):
+            return await self._pass_on(errand, wanted)
+        if wanted.provider == GIT and errand.call.place:
+            return await self._do_chore(errand, wanted, errand.call.place)
+        request = _Request(*self.reach.endpoint_for(wanted), errand.prompt, errand.call.effort)
         while True:
             if errand.time_left_s <= 0:
                 errand.walk.met_a_failure = True
                 raise _NextRung("the time ran out")
             id = secrets.token_hex(12)
-            passage = Passage.for_rung(self.catalog, request.rung, self.reach.name, id)
+            passage = Passage.for_rung(self.catalog, request.rung, me, id)
             if deferred := await self._pass_gate(errand, passage):
                 return deferred
             if outcome := await self._try_once(errand, request, passage):
                 return outcome
+
+    async def _pass_on(self, errand: Errand, rung: Rung) -> Deferred:
+        """A rung that is not served here goes to its worker, is waited for, or is skipped."""
+        await self.roster.refresh()
+        if any(each.name != self.reach.name for each in self.roster.serving(rung, errand.need)):
+            return Deferred(0)
+        why, place = self.roster.why_unserved(rung, errand.need), errand.call.place
+        if place and place.waits:
+            errand.ledger.note_progress(f"waiting: {why}")
+            return Deferred(_HOST_POLL_S)
+        if not (self.reach.embedded or self.roster.is_complete):
+            return Deferred(_PATIENCE_S)
+        raise _NextRung(why)
+
+    async def _do_chore(self, errand: Errand, rung: Rung, place: Place) -> Answered:
+        try:
+            output, details = await self.reach.host.do_chore(rung.model, place, errand.call.text)
+        except (GitFailed, ModelyardError, ProviderFailure) as error:
+            errand.walk.met_a_failure = True
+            raise _NextRung(str(error)) from None
+        return Answered(str(rung), output, details=details)
 
     async def _pass_gate(self, errand: Errand, passage: Passage) -> Deferred | None:
         patient_until = time.monotonic() + _PATIENCE_S
@@ -135,10 +171,9 @@ class Gateway:
                 return refusal
             completion = await self._attempt(errand, request, passage.id)
             health = "good"
-            cut = [item.title for item in request.prompt.attachments if item.cut]
-            return Answered(str(request.rung), completion.text, completion.cut_short, cut)
+            return _answered(errand, request, completion)
         except ProviderFailure as failure:
-            if _adjust(request, failure):
+            if not errand.call.edits_in_place and _adjust(request, failure):
                 return None
             wait_s = self._retry_wait(errand.call, failure)
             if isinstance(failure, failures.RateLimited):
@@ -181,6 +216,7 @@ class Gateway:
 
     async def _attempt(self, errand: Errand, request: _Request, id: str) -> Completion:
         started_at, clock = time.time(), time.monotonic()
+        watcher = Watcher(errand.ledger.note_progress)
 
         def book(outcome: str, error: str | None, usage: Usage | None, text: str | None) -> Attempt:
             """`text` is what was generated, for an estimate; None if nothing can be billed."""
@@ -202,12 +238,14 @@ class Gateway:
                 estimated=estimated,
                 cached_tokens=usage.cached_tokens,
                 cost_reported=usage.cost_usd is not None,
+                thread=watcher.thread,
             )
             errand.ledger.record(attempt)
             return attempt
 
         try:
-            completion = await self._complete(errand, request)
+            completion = await self._complete(errand, request, watcher)
+            request.rung = Rung(request.rung.provider, request.rung.model or completion.model)
         except ProviderFailure as failure:
             generated = "" if failure.may_be_billed else None
             await self.quality.record(book(failure.outcome, str(failure), failure.usage, generated))
@@ -218,19 +256,39 @@ class Gateway:
         await self.quality.record(book("ok", None, completion.usage, completion.text))
         return completion
 
-    async def _complete(self, errand: Errand, request: _Request) -> Completion:
-        limit_s = errand.call.timeout_s
+    async def _complete(self, errand: Errand, request: _Request, watcher: Watcher) -> Completion:
+        call, (provider, model) = errand.call, request.rung
+        limit_s = errand.time_left_s
+        if request.endpoint:
+            attempt = self.reach.chat.complete(
+                request.endpoint, model, request.prompt, call.max_tokens, request.effort
+            )
+        else:
+            job, host, timeouts = call.job or Job(), self.reach.host, self.catalog.timeouts
+            usual_s = timeouts.cli_s if errand.urgent else timeouts.cli_job_s
+            limit_s = min(limit_s, job.timeout_s or usual_s)
+            cli = host.clis[provider]
+            request.sees_repo = cli.takes_a_repo(job)
+            repo = host.folder_of(call.place) if call.place and request.sees_repo else None
+            attempt = cli.complete(model, request.prompt, request.effort, job, repo, watcher)
         try:
-            async with asyncio.timeout(None if limit_s is None else errand.time_left_s):
-                return await self.reach.chat.complete(
-                    request.endpoint,
-                    request.rung.model,
-                    request.prompt,
-                    errand.call.max_tokens,
-                    request.effort,
-                )
+            async with asyncio.timeout(None if limit_s == math.inf else limit_s):
+                return await attempt
         except TimeoutError:
-            raise failures.OutOfTime(f"no answer within the {limit_s:.3g} s allowed") from None
+            raise failures.OutOfTime(f"no answer within the {limit_s:.4g} s allowed") from None
+
+
+def _answered(errand: Errand, request: _Request, completion: Completion) -> Answered:
+    notes = [
+        f"{each.title} was cut to fit this model."
+        for each in request.prompt.attachments
+        if each.cut
+    ]
+    if errand.call.place and not request.sees_repo:
+        notes.append(f"{request.rung} could not see the repository, only the text it was sent.")
+    return Answered(
+        str(request.rung), completion.text, completion.cut_short, notes, completion.details
+    )
 
 
 def _adjust(request: _Request, failure: ProviderFailure) -> bool:

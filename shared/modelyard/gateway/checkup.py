@@ -6,6 +6,7 @@ from modelyard.catalog.chains import known_ids
 from modelyard.catalog.schema import Catalog
 from modelyard.gateway.reach import Reach
 from modelyard.gateway.reports import Finding
+from modelyard.providers.cli.adapter import AgentCli
 from modelyard.providers.failures import AuthFailed, ProviderFailure
 from modelyard.providers.listings import fetch_with_key, list_models
 from modelyard.validation import suggest
@@ -15,8 +16,24 @@ PROBE_TIMEOUT_S = 8.0
 
 async def check_providers(catalog: Catalog, reach: Reach) -> list[Finding]:
     """Lists models only, so it costs nothing."""
-    checks = await asyncio.gather(*(_check(catalog, reach, name) for name in reach.endpoints))
+    checks = await asyncio.gather(
+        *(_check(catalog, reach, name) for name in reach.endpoints),
+        *(_check_cli(name, cli) for name, cli in reach.host.clis.items()),
+    )
     return [finding for findings in checks for finding in findings]
+
+
+async def _check_cli(name: str, cli: AgentCli) -> list[Finding]:
+    try:
+        async with asyncio.timeout(PROBE_TIMEOUT_S):
+            code = (await cli.probe()).code
+    except (ProviderFailure, TimeoutError):
+        remedy = "run it by hand to see why"
+        return [Finding(subject=name, status="error", detail="does not start", remedy=remedy)]
+    if code:
+        detail = f"{cli.program} may not be logged in"
+        return [Finding(subject=name, status="warning", detail=detail, remedy="log in to it")]
+    return [Finding(subject=name, status="ok", detail=f"{cli.program} starts")]
 
 
 async def _check(catalog: Catalog, reach: Reach, name: str) -> list[Finding]:

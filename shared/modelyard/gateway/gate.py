@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from modelyard.catalog.schema import Catalog, Rung
-from modelyard.gateway.reports import BreakerState, bucket_of, scope_of
+from modelyard.gateway.reports import Advert, BreakerState, bucket_of, scope_of
 from modelyard.storage.volatile import Volatile
 
 Admission = Literal["go", "open", "cooling", "full"]
@@ -26,8 +26,10 @@ class Passage:
     bucket: str
 
     @classmethod
-    def for_rung(cls, catalog: Catalog, rung: Rung, worker: str, id: str) -> "Passage":
-        return cls(id, rung.provider, scope_of(rung, worker), bucket_of(catalog, rung, worker))
+    def for_rung(cls, catalog: Catalog, rung: Rung, worker: Advert, id: str) -> "Passage":
+        return cls(
+            id, rung.provider, scope_of(catalog, rung, worker), bucket_of(catalog, rung, worker)
+        )
 
 
 class Gate:

@@ -8,6 +8,8 @@ from collections.abc import Collection
 
 from modelyard.catalog.schema import LOCAL, Catalog, Rung
 from modelyard.errors import ConfigError
+from modelyard.gateway.host import Host
+from modelyard.gateway.offer import Offer
 from modelyard.gateway.reports import Advert
 from modelyard.providers.endpoint import Endpoint
 from modelyard.providers.inventory import LocalServer
@@ -19,15 +21,16 @@ from modelyard.validation import suggest
 
 
 class Reach:
-    def __init__(
-        self, catalog: Catalog, settings: Settings, only: Collection[str] | None = None
-    ) -> None:
+    def __init__(self, catalog: Catalog, settings: Settings, offer: Offer) -> None:
+        only = offer.providers
+        self.embedded, self.owner = settings.redis_url is None, offer.owner
+        self.host = Host(catalog, settings, offer)
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self._catalog, self._only, self._keys = catalog, only, Keys(settings)
         self.endpoints: dict[str, Endpoint] = {}
         self._key_sources: dict[str, KeySource] = {}
         self._read_keys()
-        _check_chosen(catalog, only or (), self.endpoints)
+        self._check_chosen(only or ())
         self.chat = OpenAIChat(catalog.timeouts)
         self.detector = LocalDetector(catalog, settings, self.chat)
         self.local: LocalServer | None = None
@@ -43,14 +46,12 @@ class Reach:
         await asyncio.to_thread(self._read_keys)
         return self.endpoints.keys() - before
 
-    def find(self, rung: Rung) -> tuple[Endpoint, Rung] | None:
-        """Where to send `rung`, and the rung with the model id that is really asked for."""
-        if rung.provider != LOCAL:
-            endpoint = self.endpoints.get(rung.provider)
-            return (endpoint, rung) if endpoint else None
-        if self.local and (model := self.local.model_for(rung.model)):
+    def endpoint_for(self, rung: Rung) -> tuple[Endpoint | None, Rung]:
+        """The endpoint of a rung that is served here, unless it is a CLI's, and its real id."""
+        if rung.provider == LOCAL and self.local:
+            model = self.local.model_for(rung.model) or rung.model
             return self.detector.endpoint(self.local), Rung(LOCAL, model)
-        return None
+        return self.endpoints.get(rung.provider), rung
 
     def advert(self) -> Advert:
         return Advert(
@@ -58,6 +59,11 @@ class Reach:
             providers=list(self.endpoints),
             key_sources=self._key_sources,
             local=self.local,
+            host=self.host.id,
+            clis=list(self.host.clis),
+            repos=self.host.repos,
+            owner=self.owner,
+            embedded=self.embedded,
         )
 
     def _read_keys(self) -> None:
@@ -71,12 +77,21 @@ class Reach:
                     sources[name] = key.source
         self.endpoints, self._key_sources = endpoints, sources
 
-
-def _check_chosen(catalog: Catalog, chosen: Collection[str], endpoints: Collection[str]) -> None:
-    for name in chosen:
-        if (asked := catalog.providers.get(name)) is None:
-            raise ConfigError(f"unknown provider {name!r}; {suggest(name, catalog.providers)}")
-        if not asked.enabled:
-            raise ConfigError(f"{name} is disabled in the config file")
-        if name != LOCAL and name not in endpoints:
-            raise ConfigError(f"{name} has no key: set {asked.api_key_env}")
+    def _check_chosen(self, chosen: Collection[str]) -> None:
+        providers = self._catalog.providers
+        for name in chosen:
+            if (asked := providers.get(name)) is None:
+                raise ConfigError(f"unknown provider {name!r}; {suggest(name, providers)}")
+            if not asked.enabled:
+                raise ConfigError(f"{name} is disabled in the config file")
+            if asked.cli and not self.host.is_open:
+                raise ConfigError(
+                    f"{name} can read this whole machine, so say whose prompts it may run: "
+                    "add --owner USER, or --share on a machine that is set aside for that"
+                )
+            if asked.cli and name not in self.host.clis:
+                raise ConfigError(
+                    f"{name} is not installed: put `{asked.command or asked.cli}` on PATH"
+                )
+            if not asked.cli and name != LOCAL and name not in self.endpoints:
+                raise ConfigError(f"{name} has no key: set {asked.api_key_env}")

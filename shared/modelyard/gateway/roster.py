@@ -1,20 +1,22 @@
 """Which workers there are and what each serves, so that front-ends need no provider keys.
 
-modelyard:workers  a hash from each worker's name to its newest advertisement
+modelyard:workers        a hash from each worker's name to its newest advertisement
+modelyard:workers-since  when the first of them was made
 """
 
 import time
 
-from modelyard.catalog.schema import LOCAL, Catalog, Rung
+from modelyard.catalog.schema import GIT, LOCAL, Catalog, Rung
+from modelyard.gateway.calls import Need
 from modelyard.gateway.reports import Advert
 from modelyard.providers.inventory import LocalServer
 from modelyard.storage.volatile import Volatile
 
-# Long enough that a restarting worker's steps wait for it instead of falling back.
-REMEMBERED_S = 60.0
 ALIVE_S = 5.0
 _FRESH_S = 0.2
+_ROLL_CALL_S = 2.5
 _WORKERS = "modelyard:workers"
+_SINCE = "modelyard:workers-since"
 
 
 class Roster:
@@ -24,12 +26,14 @@ class Roster:
         self._catalog = catalog
         self._volatile = volatile
         self._known: dict[str, tuple[Advert, float]] = {}
-        self._read_at = -_FRESH_S
+        self._read_at = self._complete_at = -_FRESH_S
+        self._remembered_s = catalog.runs.absent_after_s
 
     async def advertise(self, advert: Advert) -> None:
         async def send() -> None:
             stamped = advert.model_copy(update={"sent_at": await self._volatile.now()})
             await self._volatile.redis.hset(_WORKERS, advert.name, stamped.model_dump_json())
+            await self._volatile.redis.set(_SINCE, stamped.sent_at, nx=True)
 
         self._known[advert.name] = (advert, time.monotonic())
         await self._volatile.attempt(send)
@@ -38,41 +42,63 @@ class Roster:
         if time.monotonic() - self._read_at >= _FRESH_S:
             await self._volatile.attempt(self._read)
 
-    def workers(self, within_s: float = REMEMBERED_S) -> list[Advert]:
-        since = time.monotonic() - within_s
+    @property
+    def is_complete(self) -> bool:
+        """Just after a wipe, silence means "unknown": not every worker has spoken again yet."""
+        return time.monotonic() >= self._complete_at
+
+    def workers(self, *, alive: bool = False) -> list[Advert]:
+        since = time.monotonic() - (
+            min(ALIVE_S, self._remembered_s) if alive else self._remembered_s
+        )
         return [advert for advert, heard_at in self._known.values() if heard_at >= since]
 
-    def serving(self, rung: Rung) -> list[Advert]:
+    def serving(self, rung: Rung, need: Need) -> list[Advert]:
         """The workers that serve `rung`: those that are alive if any is, else those remembered."""
-        for within_s in (ALIVE_S, REMEMBERED_S):
-            if found := [advert for advert in self.workers(within_s) if advert.serves(rung)]:
+        for alive in (True, False):
+            if found := [each for each in self.workers(alive=alive) if each.serves(rung, need)]:
                 return found
         return []
 
-    def local_servers(self) -> dict[str, LocalServer]:
-        return {advert.name: advert.local for advert in self.workers() if advert.local}
+    def local_servers(self, user: str | None) -> dict[str, LocalServer]:
+        usable = (advert for advert in self.workers() if advert.takes_steps_of(user))
+        return {advert.name: advert.local for advert in usable if advert.local}
 
-    def why_unserved(self, rung: Rung) -> str:
+    def why_unserved(self, rung: Rung, need: Need) -> str:
         provider = self._catalog.providers.get(rung.provider)
+        if need.place and (rung.provider == GIT or (provider and provider.cli)):
+            return f"no worker on {need.place.host} serves {rung.provider} in {need.place.repo}"
         if provider is None:
             return f"{rung.provider} is not in this worker's config file"
         if not provider.enabled:
             return f"{rung.provider} is disabled in the config file"
         if rung.provider == LOCAL:
-            if self.local_servers():
+            if self.local_servers(need.owner):
                 return f"no local server lists {rung.model or 'a chat model'}"
             return "no local server was found: start one, or set LOCAL_MODEL_BASE_URL"
+        if provider.cli:
+            return self._why_no_cli(rung.provider, provider.command or provider.cli, need.owner)
         if provider.api_key_env:
             return f"{rung.provider} has no key: set {provider.api_key_env}"
         return f"no worker serves {rung.provider}"
 
+    def _why_no_cli(self, name: str, command: str, user: str | None) -> str:
+        if any(worker.embedded and worker.is_open_to(user) for worker in self.workers()):
+            return f"{name} is not installed: put `{command}` on PATH, and log in to it"
+        start = f"modelyard worker --providers {name} --owner {user or 'USER'}"
+        return f"no worker runs {name} for you: start `{start}` where it is logged in"
+
     async def _read(self) -> None:
-        redis_now = await self._volatile.now()
-        entries = await self._volatile.redis.hgetall(_WORKERS)
-        now = self._read_at = time.monotonic()
+        redis = self._volatile.redis
+        pipeline = redis.pipeline(transaction=False).time().hgetall(_WORKERS).get(_SINCE)
+        (seconds, microseconds), entries, since = await pipeline.execute()
+        redis_now, now = seconds + microseconds / 1e6, time.monotonic()
+        self._read_at = now
+        self._complete_at = now + _ROLL_CALL_S - (redis_now - float(since or redis_now))
         for name, entry in entries.items():
             advert = Advert.model_validate_json(entry)
-            if (age := redis_now - advert.sent_at) > REMEMBERED_S:
-                await self._volatile.redis.hdel(_WORKERS, name)
+            if (age := redis_now - advert.sent_at) > self._remembered_s:
+                await redis.hdel(_WORKERS, name)
             self._known[name] = (advert, now - age)
-        self._known = {n: seen for n, seen in self._known.items() if seen[1] > now - REMEMBERED_S}
+        oldest = now - self._remembered_s
+        self._known = {name: seen for name, seen in self._known.items() if seen[1] > oldest}

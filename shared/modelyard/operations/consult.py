@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from modelyard.callers import Caller
-from modelyard.catalog.schema import CALLER, Effort, Rung
+from modelyard.catalog.schema import CALLER, CODEX, Effort, Rung
 from modelyard.errors import InvalidRequest
 from modelyard.gateway.calls import Call
 from modelyard.gateway.prices import largest_cost
-from modelyard.operations.operation import RunId, RunOptions
+from modelyard.operations.local_things import WithFiles, WithRepo
+from modelyard.operations.operation import RunId, RunOptions, TimeoutMs
 from modelyard.providers.messages import Message, Prompt
+from modelyard.repos.jobs import Job
 from modelyard.routing.vocabulary import TaskType
 from modelyard.runs.model import Terms
 from modelyard.runs.views import RunRef
@@ -41,20 +43,48 @@ class RouteRequest(Steering):
     local_only: bool = False
 
 
-class Question(RunOptions):
+class Question(WithFiles, RunOptions):
     prompt: Text
-    context: str = Field("", description="Material to read first.")
     max_tokens: int | None = Field(None, ge=1, le=1_000_000)
     effort: Effort | None = None
     continue_from: RunId | None = Field(None, description="The run id of an earlier consult.")
 
+    def job(self) -> Job:
+        """How an agent CLI is to go about it, if one answers."""
+        return Job()
 
-class ConsultRequest(Steering, Question):
+
+class ConsultRequest(Steering, WithRepo, Question):
     pass
 
 
 class QuestionWithModel(Question):
     model: ModelName | None = None
+
+
+class _CliQuestion(WithRepo, QuestionWithModel):
+    timeout: TimeoutMs | None = Field(None, description="Milliseconds.")
+
+    def job(self) -> Job:
+        return Job(timeout_s=self.timeout and self.timeout / 1000)
+
+
+class CodexQuestion(_CliQuestion):
+    sandbox: Literal["read-only", "workspace-write"] | None = None
+    full_auto: bool = False
+
+    def job(self) -> Job:
+        if self.full_auto and self.sandbox == "read-only":
+            raise InvalidRequest("full_auto means workspace-write; drop it, or drop read-only")
+        writes = self.full_auto or self.sandbox == "workspace-write"
+        return super().job().model_copy(update={"writes": writes})
+
+
+class CopilotQuestion(_CliQuestion):
+    mode: Literal["plan", "interactive", "autopilot"] = "plan"
+
+    def job(self) -> Job:
+        return super().job().model_copy(update={"mode": None if self.mode == "plan" else self.mode})
 
 
 @dataclass(frozen=True)
@@ -75,7 +105,7 @@ class Preset:
             return RunRef(id=earlier)
         thread = await _thread(service, caller, question)
         conditions = await service.conditions(
-            thread.local_only, effort=question.effort or self.effort
+            thread.local_only, effort=question.effort or self.effort, caller=caller
         )
         model = self._model(service, getattr(question, "model", None))
         route = service.router.route(question.prompt, conditions, model=model, agent=self.role)
@@ -94,7 +124,9 @@ class Preset:
 
 
 async def route(service: Service, caller: Caller, request: RouteRequest) -> Route:
-    conditions = await service.conditions(request.local_only, request.unattended, request.effort)
+    conditions = await service.conditions(
+        request.local_only, request.unattended, request.effort, caller=caller
+    )
     return _steered(service, request.prompt, request, conditions, request.model)
 
 
@@ -103,7 +135,9 @@ async def consult(service: Service, caller: Caller, request: ConsultRequest) -> 
     if earlier := await service.engine.earlier_submission(terms):
         return RunRef(id=earlier)
     thread = await _thread(service, caller, request)
-    conditions = await service.conditions(thread.local_only, request.unattended, request.effort)
+    conditions = await service.conditions(
+        thread.local_only, request.unattended, request.effort, caller=caller
+    )
     # A follow-up such as "why?" says nothing to route by, so it stays where the thread is.
     decided = _steered(service, request.prompt, request, conditions, request.model or thread.model)
     max_tokens = service.catalog.level(request.effort).max_tokens
@@ -162,13 +196,14 @@ async def _start(
     call = Call(
         model=route.model,
         chain=route.rungs,
-        text=Prompt(question.prompt, context=question.context).user_text(),
+        text=Prompt(question.prompt, context=question.material).user_text(),
         max_tokens=question.max_tokens or default_max_tokens,
         system=service.router.system_prompt(route),
         history=thread.history,
         effort=conditions.effort,
         task_type=route.task_type,
     )
+    call = await _on_its_host(service, caller, question, call)
     size = Prompt(call.text, history=call.history).byte_count()
     check_size(size, "the conversation" if call.history else "the prompt with its context")
     first = Rung.parse(route.first_available or CALLER)
@@ -177,3 +212,20 @@ async def _start(
         await service.users.check_can_spend(caller, usd or 0.0)
     blueprint = workflow.blueprint(question.prompt, route, call, local_only=thread.local_only)
     return RunRef(id=await service.engine.submit(blueprint, terms))
+
+
+async def _on_its_host(service: Service, caller: Caller, question: Question, call: Call) -> Call:
+    job, first = question.job(), call.chain[0]
+    if question.background and not job.timeout_s:
+        job.timeout_s = service.catalog.timeouts.cli_job_s
+    if not (isinstance(question, WithRepo) and question.repo_path):
+        if job.writes or job.mode:
+            raise InvalidRequest(
+                "repo_path is required for this sandbox or mode, and never guessed"
+            )
+        return call.model_copy(update={"job": job}) if job.timeout_s else call
+    cli = first.provider if isinstance(question, _CliQuestion) else CODEX
+    place = await service.place(caller, question.repo_path, cli)
+    # What is to edit files waits for its host: any other model could only answer in prose.
+    changes = {"place": place.model_copy(update={"waits": job.writes}), "job": job}
+    return call.model_copy(update=changes | {"chain": [first] if job.writes else call.chain})

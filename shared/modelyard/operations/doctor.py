@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from modelyard.callers import Caller
 from modelyard.catalog.schema import LOCAL, Rung
+from modelyard.gateway.calls import Need
 from modelyard.gateway.reports import Advert, Finding
 from modelyard.operations.operation import NoArguments
 
@@ -28,7 +29,8 @@ class Checkup(BaseModel):
 
 async def doctor(service: Service, caller: Caller, request: NoArguments) -> Checkup:
     await service.look_for_local_server()
-    workers = await service.workers(alive=True)
+    alive = await service.workers(alive=True)
+    workers = [each for each in alive if caller.is_admin or each.takes_steps_of(caller.name)]
     findings = _setup(service, caller, workers)
     for part, detail in (await service.degraded()).items():
         findings.append(
@@ -37,7 +39,7 @@ async def doctor(service: Service, caller: Caller, request: NoArguments) -> Chec
     if workers:
         checks = await asyncio.gather(*(_providers_of(service, worker) for worker in workers))
         findings += [finding for check in checks for finding in check]
-        findings += _unserved(service, workers)
+        findings += _unserved(service, Need(caller.name), workers)
     for bucket, breaker in (await service.gate.breakers()).items():
         if breaker.state == "open":
             remedy = "see the attempts of recent runs for the cause; it is tried again by itself"
@@ -65,6 +67,7 @@ async def _providers_of(service: Service, worker: Advert) -> list[Finding]:
     if server := worker.local:
         detail = f"{server.server} at {server.url} lists {len(server.models)} models"
         findings.append(Finding(subject=LOCAL, status="ok", detail=detail))
+    findings += (Finding(subject="repo", status="ok", detail=repo) for repo in worker.repos)
     if service.embedded:
         return findings
     return [
@@ -72,11 +75,11 @@ async def _providers_of(service: Service, worker: Advert) -> list[Finding]:
     ]
 
 
-def _unserved(service: Service, workers: list[Advert]) -> list[Finding]:
+def _unserved(service: Service, need: Need, workers: list[Advert]) -> list[Finding]:
     findings = []
     for name in service.catalog.providers:
-        if not any(worker.serves(Rung(name, "")) for worker in workers):
-            detail, _, remedy = service.roster.why_unserved(Rung(name, "")).partition(": ")
+        if not any(worker.serves(Rung(name, ""), need) for worker in workers):
+            detail, _, remedy = service.roster.why_unserved(Rung(name, ""), need).partition(": ")
             findings.append(
                 Finding(subject=name, status="off", detail=detail, remedy=remedy or None)
             )

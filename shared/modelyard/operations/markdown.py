@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from modelyard.operations.council import RENDERERS
-from modelyard.runs.model import MOVING, Json
+from modelyard.runs.model import MOVING, UNSETTLED, Json
 from modelyard.runs.views import RunView, StepView
 from modelyard.text import dollars, fenced, one_line
 from modelyard.workflows.self_report import obstacle
@@ -39,9 +39,18 @@ def caveats(step: StepView) -> list[str]:
     if (report := step.details.get("verification")) and report["verified"]:
         said.append(verification_line(report))
         said += (f"Advice: {issue}" for issue in report.get("qualityIssues", ()))
+    if step.details.get("files") == [] and "commit" in step.details:
+        said.append("It changed no file.")
     if step.error is None and (why := obstacle(step.agent_status, step.model)):
         said.append(why)
     return [*said, *step.notes, *(f"Concern: {concern}" for concern in step.concerns)]
+
+
+def branch_line(result: Json) -> str:
+    if not (branch := result.get("branch")):
+        return ""
+    size = f"{len(branch['files'])} files, +{branch['insertions']} -{branch['deletions']}"
+    return f"The work is on the branch {branch['name']} ({size})."
 
 
 def verification_line(report: Json) -> str:
@@ -110,13 +119,15 @@ def _body(run: RunView) -> list[str]:
         return [result["output"], *map(quoted, caveats(run.steps[-1]))]
     error = quoted(run.error.message) if run.error else ""
     heading = f"## {run.kind.capitalize()} {run.status}: {tally(run)}"
-    return [heading, error, *map(render_step, run.steps)]
+    return [heading, error, branch_line(result), *map(render_step, run.steps)]
 
 
 def _progress(run: RunView) -> list[str]:
     lines = [f"Run {run.id} is {run.status}: {tally(run)}. Call get_run for its result."]
     if run.note:
         lines.append(f"> {run.note}")
+    working = [step for step in run.steps if step.progress and step.status in UNSETTLED]
+    lines += (quoted(f"{step.id}: {step.progress[-1]}") for step in working[:_IDS_SHOWN])
     for status in ("handed_back", "needs_context", "failed"):
         if ids := [step.id for step in run.steps if step.status == status][:_IDS_SHOWN]:
             lines.append(f"{status.replace('_', ' ').capitalize()}: {', '.join(ids)}")

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from modelyard.callers import Caller
 from modelyard.catalog.chains import model_names, resolve
 from modelyard.catalog.schema import CALLER, LOCAL, Rung
+from modelyard.gateway.calls import Need
 from modelyard.gateway.reports import BreakerState, bucket_of
 from modelyard.operations.operation import NoArguments
 from modelyard.providers.inventory import LocalServer
@@ -52,11 +53,11 @@ class LocalModels(BaseModel):
 
 
 async def list_models(service: Service, caller: Caller, request: NoArguments) -> ModelList:
-    conditions = await service.conditions()
+    conditions = await service.conditions(caller=caller)
     breakers = await service.gate.breakers()
     names = [*model_names(service.catalog), *(f"{LOCAL}:{id}" for id in conditions.local_models)]
     return ModelList(
-        data=[_entry(service, name, breakers) for name in dict.fromkeys(names)],
+        data=[_entry(service, Need(caller.name), name, breakers) for name in dict.fromkeys(names)],
         breakers=breakers,
         note=None if conditions.providers else NO_PROVIDERS,
     )
@@ -65,34 +66,45 @@ async def list_models(service: Service, caller: Caller, request: NoArguments) ->
 async def list_local_models(service: Service, caller: Caller, request: NoArguments) -> LocalModels:
     await service.look_for_local_server()
     await service.workers()
-    found = service.roster.local_servers()
+    found = service.roster.local_servers(caller.name)
     return LocalModels(
         servers=[WorkersServer(worker=worker, **dict(server)) for worker, server in found.items()],
-        note=None if found else service.roster.why_unserved(Rung(LOCAL, "")),
+        note=None if found else service.roster.why_unserved(Rung(LOCAL, ""), Need(caller.name)),
     )
 
 
-def _entry(service: Service, name: str, breakers: dict[str, BreakerState]) -> ModelEntry:
+def _entry(
+    service: Service, need: Need, name: str, breakers: dict[str, BreakerState]
+) -> ModelEntry:
     chain = resolve(service.catalog, name)
-    usable = [rung for rung in chain if _obstacle(service, rung, breakers) is None]
-    rung = usable[0] if usable else chain[0]
-    status = "ready" if rung == chain[0] else "ready, by fallback"
+    usable = [rung for rung in chain if _obstacle(service, need, rung, breakers) is None]
+    # Few people have the CLI that leads a chain, so its absence is no fallback.
+    first = next((r for r in chain if r in usable or not _is_optional(service, name, r)), chain[0])
+    rung = usable[0] if usable else first
+    status = "ready" if rung == first else "ready, by fallback"
     model = service.catalog.models.get(name)
     return ModelEntry(
         id=name,
         name=str(rung),
         owned_by=rung.provider,
         available=bool(usable),
-        status=status if usable else str(_obstacle(service, rung, breakers)),
+        status=status if usable else str(_obstacle(service, need, rung, breakers)),
         tool=model.tool if model else "consult",
         best_for=model.best_for if model else "",
     )
 
 
-def _obstacle(service: Service, rung: Rung, breakers: dict[str, BreakerState]) -> str | None:
+def _is_optional(service: Service, name: str, rung: Rung) -> bool:
+    provider = service.catalog.providers.get(rung.provider)
+    return name != rung.provider and provider is not None and provider.cli is not None
+
+
+def _obstacle(
+    service: Service, need: Need, rung: Rung, breakers: dict[str, BreakerState]
+) -> str | None:
     if rung.provider == CALLER:
         return "handed back to the caller"
-    if not (workers := service.roster.serving(rung)):
-        return service.roster.why_unserved(rung)
-    states = (breakers.get(bucket_of(service.catalog, rung, worker.name)) for worker in workers)
+    if not (workers := service.roster.serving(rung, need)):
+        return service.roster.why_unserved(rung, need)
+    states = (breakers.get(bucket_of(service.catalog, rung, worker)) for worker in workers)
     return "its breaker is open" if all(s and s.state == "open" for s in states) else None

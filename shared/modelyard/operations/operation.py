@@ -23,6 +23,7 @@ Request = TypeVar("Request", bound=Strict)
 Response = TypeVar("Response", bound=BaseModel)
 
 RunId = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[\w-]{1,64}$")]
+TimeoutMs = Annotated[int, Field(ge=1, le=600_000)]
 Usd = Annotated[float, Field(ge=0, le=1e9)]
 
 
@@ -35,8 +36,9 @@ class Operation(Generic[Request, Response]):
     request: type[Request]
     response: type[Response]
     handler: Callable[[Service, Caller, Request], Awaitable[Response]]
-    # "spends" calls a model; "stops" ends work that is under way; "changes" is any other write.
-    effect: Literal["reads", "spends", "stops", "changes"] = "reads"
+    # "spends" calls a model; "edits" does, and may change the caller's files; "stops" ends
+    # work that is under way; "changes" is any other write.
+    effect: Literal["reads", "spends", "edits", "stops", "changes"] = "reads"
     is_tool: bool = True
     admin_only: bool = False
 
@@ -44,6 +46,10 @@ class Operation(Generic[Request, Response]):
     def moves_a_run(self) -> bool:
         """Front-ends answer these with the run itself, after waiting for it if asked to."""
         return self.response is RunRef
+
+    @property
+    def spends(self) -> bool:
+        return self.effect in ("spends", "edits")
 
     @property
     def path_fields(self) -> list[str]:

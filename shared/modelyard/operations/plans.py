@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from modelyard.callers import Caller
+from modelyard.catalog.schema import CODEX
+from modelyard.operations.local_things import WithFiles, WithRepo
 from modelyard.operations.operation import RunOptions
+from modelyard.repos.jobs import Place
 from modelyard.runs.views import RunRef
-from modelyard.validation import Strict, Text, check_size
+from modelyard.validation import Text, check_size
 from modelyard.workflows import analysis, plan
 from modelyard.workflows.plan_format import Plan
 from modelyard.workflows.plan_routing import RoutedPlan, describe
@@ -21,13 +24,12 @@ if TYPE_CHECKING:
 _UNATTENDED = Field(False, description="Use models where routing would hand tasks back to you.")
 
 
-class AnalyzeRequest(RunOptions):
+class AnalyzeRequest(WithFiles, RunOptions):
     requirements: Text
-    context: str = ""
     unattended: bool = _UNATTENDED
 
 
-class _PlanRequest(Strict):
+class _PlanRequest(WithRepo):
     plan: Plan
     unattended: bool = _UNATTENDED
     verify: bool = Field(False, description="Have another model check each task's output.")
@@ -46,19 +48,29 @@ class ExecuteRequest(RunOptions, _PlanRequest):
 
 
 async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> RunRef:
-    check_size(len(request.requirements) + len(request.context), "the requirements text")
-    conditions = await service.conditions(request.local_only, request.unattended)
-    run = analysis.blueprint(service.router, request.requirements, request.context, conditions)
+    check_size(len(request.requirements) + len(request.material), "the requirements text")
+    conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
+    run = analysis.blueprint(service.router, request.requirements, request.material, conditions)
     return RunRef(id=await service.engine.submit(run, request.terms(caller, analysis.KIND)))
 
 
 async def preview(service: Service, caller: Caller, request: PreviewRequest) -> RoutedPlan:
-    conditions = await service.conditions(request.local_only, request.unattended)
+    conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
+    place = await _place(service, caller, request)
     # Scoring thousands of tasks takes long enough to hold up everybody else's requests.
-    return await asyncio.to_thread(describe, service.router, request.whole_plan, conditions)
+    return await asyncio.to_thread(
+        describe, service.router, request.whole_plan, conditions, in_repo=bool(place)
+    )
+
+
+async def _place(service: Service, caller: Caller, request: _PlanRequest) -> Place | None:
+    return await service.place(caller, request.repo_path, CODEX) if request.repo_path else None
 
 
 async def execute(service: Service, caller: Caller, request: ExecuteRequest) -> RunRef:
-    conditions = await service.conditions(request.local_only, request.unattended)
-    run = await asyncio.to_thread(plan.blueprint, service.router, request.whole_plan, conditions)
+    conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
+    place = await _place(service, caller, request)
+    run = await asyncio.to_thread(
+        plan.blueprint, service.router, request.whole_plan, conditions, place
+    )
     return RunRef(id=await service.engine.submit(run, request.terms(caller, plan.KIND)))

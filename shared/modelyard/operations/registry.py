@@ -4,6 +4,8 @@ from typing import Any
 
 from modelyard.callers import UserView
 from modelyard.operations import (
+    codex,
+    codex_jobs,
     consult,
     council,
     doctor,
@@ -15,7 +17,13 @@ from modelyard.operations import (
     users,
     verified,
 )
-from modelyard.operations.consult import Preset, Question, QuestionWithModel
+from modelyard.operations.consult import (
+    CodexQuestion,
+    CopilotQuestion,
+    Preset,
+    Question,
+    QuestionWithModel,
+)
 from modelyard.operations.operation import NoArguments, Operation
 from modelyard.runs.views import RunRef, RunView
 from modelyard.workflows.plan_routing import RoutedPlan
@@ -31,7 +39,8 @@ CONSULT = Operation(
 PRESETS: list[Operation[Any, RunRef]] = [
     Operation(
         f"consult_{preset.target.replace('-', '_')}", "POST", f"/v1/consult/{preset.target}",
-        description, request, RunRef, preset, effect="spends",
+        description, request, RunRef, preset,
+        effect="edits" if request is CodexQuestion else "spends",
     )
     for preset, request, description in [
         (Preset("gemini-pro", 8192, role="researcher"), Question,
@@ -51,6 +60,10 @@ PRESETS: list[Operation[Any, RunRef]] = [
         (Preset("local"), QuestionWithModel,
          "Ask a local model; Requesty answers if it cannot, unless local_only. "
          "model: see list_local_models."),
+        (Preset("codex"), CodexQuestion,
+         "Ask the Codex CLI. It reads repo_path, and with workspace-write edits it. timeout: ms."),
+        (Preset("copilot-cli"), CopilotQuestion,
+         "Ask the Copilot CLI. In modes other than plan it reads repo_path. timeout: ms."),
     ]
 ]
 
@@ -79,9 +92,42 @@ PREVIEW = Operation(
 EXECUTE = Operation(
     "execute_routing_plan", "POST", "/v1/plans",
     "Run a plan, from analyze_requirements or your own. Each task starts when its dependencies "
-    "finish, and gets their outputs.",
+    "finish, and gets their outputs. With repo_path, Codex writes the code to a new branch.",
     plans.ExecuteRequest, RunRef, plans.execute, effect="spends",
 )
+
+CODEX_REVIEW = Operation(
+    "codex_review", "POST", "/v1/codex/review",
+    "Codex's own review of the uncommitted changes, or else of the branch.",
+    codex.ReviewRequest, RunRef, codex.review, effect="spends",
+)
+CODEX_CHALLENGE = Operation(
+    "codex_adversarial_review", "POST", "/v1/codex/adversarial-review",
+    "Codex attacks a change's design, and gives a verdict with findings.",
+    codex.ChallengeRequest, RunRef, codex.challenge, effect="spends",
+)
+CODEX_RESCUE = Operation(
+    "codex_rescue", "POST", "/v1/codex/rescue",
+    "Hand Codex a problem in a repository, as a background job.",
+    codex.RescueRequest, RunRef, codex.rescue, effect="edits",
+)
+CODEX_JOBS: list[Operation[Any, Any]] = [
+    Operation(
+        "codex_status", "GET", "/v1/codex/jobs",
+        "Your Codex jobs, with progress. The start of an id will do for task_id.",
+        codex_jobs.StatusRequest, codex_jobs.JobList, codex_jobs.status,
+    ),
+    Operation(
+        "codex_result", "GET", "/v1/codex/jobs/{task_id}",
+        "A finished Codex job's result.",
+        codex_jobs.JobRequest, RunView, codex_jobs.result,
+    ),
+    Operation(
+        "codex_cancel", "POST", "/v1/codex/jobs/{task_id}/cancel",
+        "Stop a Codex job.",
+        codex_jobs.JobRequest, RunRef, codex_jobs.cancel, effect="stops",
+    ),
+]
 
 GET_RUN = Operation(
     "get_run", "GET", "/v1/runs/{run_id}",
@@ -162,6 +208,7 @@ REVOKE_USER = Operation(
 
 OPERATIONS: list[Operation[Any, Any]] = [
     CONSULT, *PRESETS, VERIFIED_CONSULT, ROUTE, ANALYZE, PREVIEW, EXECUTE,
+    CODEX_REVIEW, CODEX_CHALLENGE, CODEX_RESCUE, *CODEX_JOBS,
     *council.OPERATIONS,
     GET_RUN, LIST_RUNS, CANCEL_RUN, RESUME_RUN,
     LIST_MODELS, LIST_LOCAL_MODELS, LIST_ROLES, STATS, DOCTOR,

@@ -59,7 +59,8 @@ async def get_run(service: Service, caller: Caller, request: GetRunRequest) -> R
         if request.step not in ids:
             raise NotFound(f"there is no step {brief(request.step)}; {suggest(request.step, ids)}")
         run.steps, run.result = [run.steps[ids.index(request.step)]], None
-    if run.status in MOVING and not await service.workers(alive=True):
+    workers = await service.workers(alive=True) if run.status in MOVING else None
+    if workers is not None and not any(worker.takes_steps_of(run.owner) for worker in workers):
         run.note = "no worker is alive, so steps stay queued; start one with `modelyard worker`"
     return run
 

@@ -11,6 +11,7 @@ from modelyard.catalog.families import family_of
 from modelyard.catalog.schema import CALLER, Effort, Rung
 from modelyard.errors import InvalidRequest
 from modelyard.gateway.calls import Call
+from modelyard.operations.local_things import WithFiles
 from modelyard.operations.operation import RunOptions
 from modelyard.runs.views import RunRef
 from modelyard.validation import ModelName, Text, brief, check_size
@@ -22,9 +23,8 @@ if TYPE_CHECKING:
     from modelyard.service import Service
 
 
-class VerifiedRequest(RunOptions):
+class VerifiedRequest(WithFiles, RunOptions):
     prompt: Text
-    context: str = ""
     execute_with: ModelName = Field("auto", description="A provider or a model.")
     execute_model: ModelName | None = None
     verify_with: ModelName | None = None
@@ -37,9 +37,11 @@ class VerifiedRequest(RunOptions):
 
 
 async def persistent_consult(service: Service, caller: Caller, request: VerifiedRequest) -> RunRef:
-    check_size(len(request.prompt) + len(request.context), "the prompt with its context")
+    check_size(len(request.prompt) + len(request.material), "the prompt with its context")
     router = service.router
-    conditions = await service.conditions(request.local_only, request.unattended, request.effort)
+    conditions = await service.conditions(
+        request.local_only, request.unattended, request.effort, caller=caller
+    )
     route = _executor(router, request, conditions)
     checks = Checks(
         criteria=request.verification_criteria,
@@ -57,7 +59,7 @@ async def persistent_consult(service: Service, caller: Caller, request: Verified
         effort=request.effort,
         task_type=route.task_type,
     )
-    run = persistent.blueprint(route, call, request.context, checks, conditions)
+    run = persistent.blueprint(route, call, request.material, checks, conditions)
     return RunRef(id=await service.engine.submit(run, request.terms(caller, persistent.KIND)))
 
 

@@ -1,7 +1,7 @@
 """What is sent to a model, and what comes back."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
@@ -82,3 +82,6 @@ class Completion:
     text: str
     cut_short: bool
     usage: Usage | None
+    details: dict[str, Any] = field(default_factory=dict)
+    # The id that the provider chose, if it was left to choose and says so.
+    model: str = ""

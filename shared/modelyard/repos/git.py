@@ -8,15 +8,18 @@ from pathlib import Path
 from modelyard.errors import InvalidRequest
 from modelyard.text import one_line
 
+# For what reads or writes a whole tree.
+SLOW_S = 600.0
+
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR")
 # A hook or a file monitor would run a repository's own programs outside any sandbox.
 _NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
 class GitFailed(Exception):
-    def __init__(self, message: str, exit_code: int | None = None) -> None:
+    def __init__(self, message: str, exit_code: int | None = None, output: bytes = b"") -> None:
         super().__init__(message)
-        self.exit_code = exit_code
+        self.exit_code, self.output = exit_code, output
 
 
 def git(
@@ -43,7 +46,7 @@ def git(
         raise GitFailed(f"git {arguments[0]} took more than {timeout_s:g} s") from None
     if done.returncode:
         cause = one_line(done.stderr.decode(errors="replace"), 300) or f"exit {done.returncode}"
-        raise GitFailed(f"git {arguments[0]} failed: {cause}", done.returncode)
+        raise GitFailed(f"git {arguments[0]} failed: {cause}", done.returncode, done.stdout)
     return done.stdout
 
 

@@ -1,12 +1,21 @@
 """The Celery settings and names that front-ends, workers and Flower share."""
 
+from contextlib import suppress
+from typing import Any
+
 from celery import Celery
+from celery.backends.redis import RedisBackend
+from kombu.exceptions import KombuError
+from kombu.transport import redis as redis_transport
+from redis import RedisError
 
 RUN_STEP = "modelyard.run_step"
 CLOSE_PHASE = "modelyard.close_phase"
 CHECK_PROVIDERS = "modelyard.check_providers"
 
 COMMON_QUEUE = "modelyard"
+# What runs no prompt, so that every worker may take it, one user's own too.
+PHASES_QUEUE = "modelyard.phases"
 # On Redis, a lower number is taken first.
 URGENT, BULK = 0, 9
 
@@ -23,8 +32,20 @@ def worker_queue(worker: str) -> str:
     return f"modelyard.worker.{worker}"
 
 
+class ChordBackend(RedisBackend):
+    def on_chord_part_return(self, *arguments: Any, **options: Any) -> None:
+        # Celery answers an error here by coming here again, and the second one escapes its pool,
+        # which then counts the thread as busy for ever. The sweep closes the phase instead.
+        with suppress(KombuError, RedisError, OSError):
+            super().on_chord_part_return(*arguments, **options)
+
+
 def create_celery(redis_url: str) -> Celery:
-    app = Celery("modelyard", broker=redis_url, backend=redis_url, set_as_current=False)
+    # Kombu puts unacknowledged messages back when a channel closes, and crashes the worker if that
+    # is because Redis has gone. The sweep sends them again in any case.
+    redis_transport.Channel.do_restore = False
+    backend = f"{__name__}:{ChordBackend.__name__}+{redis_url}"
+    app = Celery("modelyard", broker=redis_url, backend=backend, set_as_current=False)
     app.conf.update(
         task_default_queue=COMMON_QUEUE,
         # The lease in SQL is what guards a step. Late acks would only redeliver long ones.
@@ -41,6 +62,8 @@ def create_celery(redis_url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_transport_options={
+            # The sweep stands in for it, and an ack that outlives its connection ends the worker.
+            "ack_emulation": False,
             "priority_steps": [URGENT, BULK],
             "socket_timeout": 5,
             "socket_connect_timeout": 2,

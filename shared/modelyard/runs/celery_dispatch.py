@@ -20,7 +20,7 @@ from celery.exceptions import BackendError
 from kombu.exceptions import ChannelError, KombuError
 from redis import RedisError
 
-from modelyard.catalog.schema import CALLER, LOCAL
+from modelyard.catalog.schema import CALLER
 from modelyard.gateway.roster import Roster
 from modelyard.runs import celery_app
 from modelyard.runs.change import Effects, PhaseRef, Ticket
@@ -55,7 +55,7 @@ class CeleryDispatcher:
         for queue, tickets in maybe_lost.items():
             self._submit(False, partial(self._send_unless_backlogged, tickets, queue))
         for ticket in effects.to_report:
-            self.publish(ticket, celery_app.COMMON_QUEUE)
+            self.publish(ticket, celery_app.PHASES_QUEUE)
 
     def publish(self, ticket: Ticket, queue: str) -> None:
         self._submit(ticket.urgent and not ticket.phase_id, partial(self._send_step, ticket, queue))
@@ -89,10 +89,15 @@ class CeleryDispatcher:
         for rung in ticket.rungs:
             if rung.provider == CALLER:
                 break
-            if workers := self._roster.serving(rung):
-                if rung.provider == LOCAL:
-                    return celery_app.worker_queue(random.choice(workers).name)
-                return celery_app.provider_queue(rung.provider)
+            if workers := self._roster.serving(rung, ticket.need):
+                if any(each.owner is None and rung.provider in each.providers for each in workers):
+                    return celery_app.provider_queue(rung.provider)
+                # A user's own host comes before a shared one.
+                own = [worker for worker in workers if worker.owner]
+                return celery_app.worker_queue(random.choice(own or workers).name)
+        able = [w for w in self._roster.workers(alive=True) if w.takes_steps_of(ticket.need.owner)]
+        if able and all(worker.owner for worker in able):
+            return celery_app.worker_queue(able[0].name)
         return celery_app.COMMON_QUEUE
 
     def _submit(self, urgent: bool, publish: Callable[[], object]) -> None:
@@ -130,7 +135,7 @@ class CeleryDispatcher:
                 immutable=True,
                 task_id=ticket.phase_id,
                 root_id=ticket.run_id,
-                queue=celery_app.COMMON_QUEUE,
+                queue=celery_app.PHASES_QUEUE,
                 priority=celery_app.URGENT,
             )
             options = {"chord": callback, "group_id": ticket.phase_id}

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 from sqlalchemy import Connection, Row, bindparam, select, update
 
 from modelyard.catalog.schema import Rung, Runs
+from modelyard.gateway.calls import Need, Walk
 from modelyard.runs.model import Json, RunEvent, RunStatus, SettledStep, StepResult
 from modelyard.runs.workflow import Workflow
 from modelyard.storage.dialects import NOW
@@ -27,6 +28,7 @@ class Ticket:
     urgent: bool = False
     rungs: tuple[Rung, ...] = ()
     times_sent: int = 1
+    need: Need = field(default_factory=Need)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Run:
 RUN_COLUMNS = (*(runs.c[each.name] for each in fields(Run)[:-1]), NOW.label("now"))
 TICKET_COLUMNS = (
     *(steps.c.run_id, steps.c.id, steps.c.phase_id, steps.c.position),
-    *(steps.c.urgent, steps.c.walk, steps.c.times_sent),
+    *(steps.c.urgent, steps.c.walk, steps.c.times_sent, steps.c.owner),
 )
 
 # Statements that run for every step are built once: building one costs more than running it.
@@ -131,7 +133,8 @@ def settled_step(step: AnyRow) -> SettledStep:
 
 
 def ticket_for(step: AnyRow) -> Ticket:
-    rungs = tuple(Rung(*rung) for rung in step.walk["rungs"])
+    walk = Walk.model_validate(step.walk)
     return Ticket(
-        step.run_id, step.id, step.phase_id, step.position, step.urgent, rungs, step.times_sent
+        *(step.run_id, step.id, step.phase_id, step.position, step.urgent),
+        *(tuple(walk.rungs), step.times_sent, Need(step.owner, walk.place)),
     )

@@ -88,6 +88,13 @@ class Engine:
             lambda sql: queries.summaries(sql, owner, status, kind, limit, offset)
         )
 
+    async def with_inputs(
+        self, owner: str | None, kinds: Collection[str], id_prefix: str, limit: int
+    ) -> list[tuple[RunSummary, Json]]:
+        return await self._database.read(
+            lambda sql: queries.with_inputs(sql, owner, kinds, id_prefix, limit)
+        )
+
     async def last_exchange(
         self, run_id: str, owner: str | None
     ) -> tuple[str, Json, Call, StepResult | None]:

@@ -13,6 +13,7 @@ from modelyard.errors import Unavailable
 from modelyard.gateway.calls import (
     Answered,
     Attempt,
+    Conflicted,
     Deferred,
     HandedBack,
     OverBudget,
@@ -20,17 +21,19 @@ from modelyard.gateway.calls import (
 )
 from modelyard.gateway.chain import Errand, Gateway
 from modelyard.runs import leases
+from modelyard.runs.books import Books
 from modelyard.runs.change import Change, Effects, Ticket
 from modelyard.runs.engine import Engine, patiently, priority_of
 from modelyard.runs.leases import Lease, Settled
 from modelyard.runs.model import MOVING, StepResult
-from modelyard.runs.sweep import mark_host_alive
+from modelyard.runs.sweep import INTERRUPTED_EDIT, mark_host_alive
 from modelyard.runs.workflow import Again, Briefing, Ending
 
 T = TypeVar("T")
 _Sequel = Ending | Again | Deferred
 
-_JUST_CLAIMED_S = 0.05
+_LONGEST_ABORT_S = 10.0
+_PROGRESS_EVERY_S = 1.0
 
 log = structlog.get_logger()
 
@@ -40,6 +43,7 @@ class Executor:
         self._engine = engine
         self._gateway = gateway
         self._walks: dict[str, tuple[Lease, asyncio.Task[_Sequel]]] = {}
+        self._only_for = None if gateway.reach.embedded else gateway.reach.owner
         self._accepting = True
         self._executions: set[asyncio.Task[object] | None] = set()
         engine.after_commit.append(self._abort_stopped_runs)
@@ -50,7 +54,7 @@ class Executor:
             return None
         self._executions.add(asyncio.current_task())
         try:
-            claim = partial(leases.claim, ticket=ticket)
+            claim = partial(leases.claim, ticket=ticket, only_for=self._only_for)
             lease = await self._engine.change(claim, priority_of(ticket.urgent))
             return await self._work(lease) if isinstance(lease, Lease) else lease
         except Unavailable as error:
@@ -70,37 +74,40 @@ class Executor:
         held = await self._engine.change(heartbeat, "upkeep")
         for token in set(tokens) - held:
             if token in self._walks:
-                self._walks[token][1].cancel()
+                _abort(self._walks[token][1])
 
     async def drain(self, grace_s: float) -> None:
         """Take no more steps. Calls that outlast the grace are aborted and their steps put back."""
         self._accepting = False
         give_up_at = time.monotonic() + grace_s
-        while self._executions and time.monotonic() < give_up_at + 5:
+        while self._executions and time.monotonic() < give_up_at + _LONGEST_ABORT_S:
             if time.monotonic() >= give_up_at:
                 for _, walk in self._walks.values():
-                    if not walk.cancelling():
-                        walk.cancel()
+                    _abort(walk)
             await asyncio.wait([task for task in self._executions if task], timeout=0.05)
 
     async def _work(self, lease: Lease) -> Settled | None:
         log.debug("step_claimed", run=lease.run_id, step=lease.step_id)
-        books = _Books(self._engine, lease)
+        books = Books(self._engine, lease)
         walk = asyncio.create_task(self._take_turn(lease, books))
         # The lease is renewed until the result is stored, however long the database takes.
         self._walks[lease.token] = (lease, walk)
         try:
-            await asyncio.wait([walk])
-            return await self._store(lease, books.unbooked, _sequel_of(lease, walk))
+            while not walk.done():
+                await asyncio.wait([walk], timeout=_PROGRESS_EVERY_S)
+                await books.flush_progress()
+            return await self._store(lease, books.unbooked, _sequel_of(lease, walk, books))
         finally:
             walk.cancel()
             del self._walks[lease.token]
 
-    async def _take_turn(self, lease: Lease, books: "_Books") -> _Sequel:
+    async def _take_turn(self, lease: Lease, books: Books) -> _Sequel:
         workflow = self._engine.workflows[lease.kind]
         if isinstance(briefing := workflow.brief(lease.turn), Ending):
             return briefing
-        errand = Errand(briefing.call, briefing.prompt, lease.walk, books, lease.urgent)
+        errand = Errand(
+            briefing.call, briefing.prompt, lease.walk, books, lease.urgent, lease.owner
+        )
         if isinstance(outcome := await self._gateway.run(errand), Deferred):
             return outcome
         return workflow.judge(lease.turn, _ending_of(briefing, outcome), books.latest)
@@ -130,38 +137,16 @@ class Executor:
             if event.type == "run" and event.status not in MOVING and event.status != "succeeded":
                 for lease, walk in self._walks.values():
                     if lease.run_id == event.run_id:
-                        walk.cancel()
+                        _abort(walk)
 
 
-class _Books:
-    """A step's ledger. An attempt is written with whatever the step next has to write."""
-
-    def __init__(self, engine: Engine, lease: Lease) -> None:
-        self.capped = lease.capped
-        self.unbooked: list[Attempt] = []
-        self.latest: Attempt | None = None
-        self._engine = engine
-        self._lease = lease
-        self._claimed_at = time.monotonic()
-
-    def record(self, attempt: Attempt) -> None:
-        self.unbooked.append(attempt)
-        self.latest = attempt
-
-    async def reserve(self, usd: float) -> OverBudget | Deferred | None:
-        # Later attempts go to SQL even when free, to learn that the run has not been cancelled.
-        just_claimed = time.monotonic() - self._claimed_at < _JUST_CLAIMED_S
-        if just_claimed and not usd and not self.unbooked:
-            return None
-        reserve = partial(leases.reserve, lease=self._lease, made=list(self.unbooked), usd=usd)
-        refusal = await patiently(
-            lambda: self._engine.change(reserve, priority_of(self._lease.urgent))
-        )
-        self.unbooked.clear()
-        return refusal
+def _abort(walk: asyncio.Task[_Sequel]) -> None:
+    """Only once: a second cancel would break off the wait for a CLI's processes to end."""
+    if not walk.cancelling():
+        walk.cancel()
 
 
-def _sequel_of(lease: Lease, walk: asyncio.Task[_Sequel]) -> _Sequel:
+def _sequel_of(lease: Lease, walk: asyncio.Task[_Sequel], books: Books) -> _Sequel:
     try:
         with suppress(asyncio.CancelledError, Unavailable):
             return walk.result()
@@ -169,19 +154,29 @@ def _sequel_of(lease: Lease, walk: asyncio.Task[_Sequel]) -> _Sequel:
         log.exception("step_crashed", run=lease.run_id, step=lease.step_id)
         error = f"Modelyard failed ({type(bug).__name__}); the worker's log has the details"
         return Ending("failed", StepResult(model=lease.turn.call.model, error=error))
+    if lease.turn.call.edits_in_place and books.latest:
+        return Ending("failed", StepResult(model=books.latest.model, error=INTERRUPTED_EDIT))
     return Deferred(0)
 
 
-def _ending_of(briefing: Briefing, outcome: Answered | HandedBack | Spent | OverBudget) -> Ending:
+def _ending_of(
+    briefing: Briefing, outcome: Answered | HandedBack | Spent | OverBudget | Conflicted
+) -> Ending:
     if isinstance(outcome, Answered):
-        notes = [f"{title} was cut to fit this model." for title in outcome.cut_attachments]
         answer = StepResult(
-            model=outcome.model, output=outcome.text, cut_short=outcome.cut_short, notes=notes
+            model=outcome.model,
+            output=outcome.text,
+            cut_short=outcome.cut_short,
+            notes=outcome.notes,
+            details=outcome.details,
         )
         return Ending("succeeded", answer)
     result = StepResult(model=briefing.call.model, error=outcome.reason)
     if isinstance(outcome, OverBudget):
         return Ending("over_budget", result)
+    if isinstance(outcome, Conflicted):
+        result.details = outcome.details
+        return Ending("conflicted", result)
     result.prompt = briefing.prompt.transcript()
     if isinstance(outcome, Spent):
         return Ending("failed", result)

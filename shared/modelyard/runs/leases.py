@@ -81,12 +81,14 @@ class Settled:
     model: str | None = None
 
 
-def claim(change: Change, ticket: Ticket) -> Lease | Settled | None:
+def claim(change: Change, ticket: Ticket, only_for: str | None = None) -> Lease | Settled | None:
     """Take a queued step. None means that it is somebody else's, or not yet anybody's."""
     this_run = {"run": ticket.run_id}
     if (row := change.sql.execute(_RUN_TO_CLAIM_FROM, this_run).first()) is None:
         return Settled("pruned")
     (input, context, monthly_budget_usd), run = row[:3], Run(*row[3:])
+    if only_for not in (None, run.owner):
+        return _why_not_claimed(change, ticket)
     if run.status == "queued" and change.sql.execute(_START_RUN, this_run).rowcount:
         change.announce(run, "run", "running")
     token = secrets.token_hex(12)
@@ -160,6 +162,12 @@ def finish(change: Change, lease: Lease, made: Sequence[Attempt], ending: Ending
     advance_if_idle(change, run)
     release(change, run.owner, run.urgent)
     return True
+
+
+def note_progress(change: Change, lease: Lease, lines: Sequence[str]) -> None:
+    run = change.lock_run(lease.run_id)
+    if run and change.sql.execute(_UPDATE_HELD, lease.key | {"progress": lines}).rowcount:
+        change.announce(run, "step", "running", step=lease.step_id, progress=lines[-1])
 
 
 def defer(change: Change, lease: Lease, made: Sequence[Attempt], wait_s: float) -> None:

@@ -91,6 +91,17 @@ def summaries(
     return [RunSummary(**_summary(run)) for run in sql.execute(newest.limit(limit).offset(offset))]
 
 
+def with_inputs(
+    sql: Connection, owner: str | None, kinds: Collection[str], id_prefix: str, limit: int
+) -> list[tuple[RunSummary, Json]]:
+    """Newest first."""
+    chosen = runs.c.kind.in_(kinds) & runs.c.id.startswith(id_prefix, autoescape=True)
+    found = select(runs, run_texts.c.input).join(run_texts).where(chosen)
+    found = found.where(runs.c.owner == owner if owner else true())
+    rows = sql.execute(found.order_by(runs.c.created_at.desc()).limit(limit))
+    return [(RunSummary(**_summary(run)), run.input) for run in rows]
+
+
 def last_exchange(
     sql: Connection, run_id: str, owner: str | None
 ) -> tuple[str, Json, Call, StepResult | None]:

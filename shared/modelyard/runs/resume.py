@@ -25,6 +25,7 @@ def resume(change: Change, run_id: str, given: Given) -> None:
             *(steps.c.id, steps.c.status, steps.c.depth, steps.c.needs, steps.c.after_any),
             steps.c.supplied,
             steps.c.call["chain"].label("chain"),
+            steps.c.call["place"].label("place"),
         ).where(steps.c.run_id == run_id)
     ).all()
     unanswered = {row.id: row for row in rows if row.status not in (*UNSETTLED, "succeeded")}
@@ -89,7 +90,7 @@ def _reopen(
                 "status": "pending" if unmet[row.id] else "ready",
                 "unmet": unmet[row.id],
                 "phase_id": phase_ids.get(row.depth),
-                "walk": {"rungs": row.chain},
+                "walk": {"rungs": row.chain, "place": row.place},
             }
             for row in reopened
         ],

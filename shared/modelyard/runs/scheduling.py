@@ -75,7 +75,7 @@ def call_columns(call: Call, state: Json) -> Json:
     """The columns of a step that is about to make `call`."""
     return {
         "call": call.model_dump(exclude_defaults=True),
-        "walk": {"rungs": call.chain},
+        "walk": {"rungs": call.chain, "place": call.place and call.place.model_dump()},
         "state": state,
     }
 

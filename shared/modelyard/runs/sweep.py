@@ -6,6 +6,7 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, Select, and_, case, delete, literal, select, tuple_, update
 
+from modelyard.gateway.calls import Call
 from modelyard.runs.change import TICKET_COLUMNS, UPDATE_STEP, Change, ticket_for
 from modelyard.runs.lifecycle import advance_if_idle, close_phase, stop
 from modelyard.runs.model import MOVING, UNSETTLED, RunError, StepResult
@@ -16,6 +17,10 @@ from modelyard.storage.tables import hosts, phases, runs, steps
 
 Repair = Callable[[Change], object]
 
+INTERRUPTED_EDIT = (
+    "its worker stopped while it was editing the working tree, so it was not run again; "
+    "see `git status` for what it left"
+)
 _LONGEST_REPUBLISH_S = 15.0
 _BATCH = 1000
 _MARK_ALIVE = upsert(
@@ -106,13 +111,16 @@ def _reap(change: Change, run_id: str) -> None:
         return
     lapsed = change.sql.execute(
         select(*TICKET_COLUMNS, steps.c.lost_leases, steps.c.model, steps.c.lease_token)
+        .add_columns(steps.c.call)
         .where(steps.c.run_id == run_id, _is_due(change, "running"))
         .with_for_update()
     ).all()
     for step in lapsed:
         lost = step.lost_leases + 1
-        if lost >= change.limits.max_lost_leases:
-            error = f"its worker died {lost} times while running it; resume the run to try again"
+        in_place = Call.model_validate(step.call).edits_in_place
+        if in_place or lost >= change.limits.max_lost_leases:
+            died = f"its worker died {lost} times while running it; resume the run to try again"
+            error = INTERRUPTED_EDIT if in_place else died
             ending = Ending("failed", StepResult(model=step.model, error=error))
             settle(change, run, step.id, step.lease_token, ending)
             if step.phase_id:

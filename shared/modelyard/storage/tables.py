@@ -68,6 +68,7 @@ runs = Table(
     Column("title", JSON, nullable=False),
     Column("error", JSON),
     Index("runs_by_age", "created_at"),
+    Index("runs_by_kind", "kind", "created_at"),
     Index("runs_by_owner", "owner", "created_at"),
     Index("runs_by_status", "status", "created_at"),
     Index("runs_by_idempotency_key", "owner", "idempotency_key", unique=True),
@@ -156,6 +157,7 @@ attempts = Table(
     Column("estimated", Boolean, nullable=False),
     Column("cached_tokens", Integer, nullable=False),
     Column("cost_reported", Boolean, nullable=False),
+    Column("thread", String),
     Column("passed", Boolean),  # null unless its answer was verified
     Index("attempts_by_step", "run_id", "step_id"),
     Index("attempts_by_age", "started_at"),

@@ -42,6 +42,7 @@ class PlanTask(Strict):
     model: ModelName | None = Field(None, description="Overrides routing.")
     agent: str | None = None
     taskType: TaskType | None = None
+    write: bool | None = Field(None, description="Whether Codex edits repo_path for it.")
     verify: bool | None = None
     criteria: str = Field("", description="What verification holds it to.")
     complexity: SkipJsonSchema[int | None] = Field(None, ge=0, le=10)

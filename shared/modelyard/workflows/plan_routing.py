@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
+from typing import Literal
 
 from pydantic import BaseModel
 
-from modelyard.catalog.schema import CALLER, Rung
+from modelyard.agents.library import ADVISORY_ROLES
+from modelyard.catalog.schema import CALLER, CODEX, Rung
 from modelyard.errors import InvalidRequest
 from modelyard.gateway.prices import BYTES_PER_TOKEN, cost_of
 from modelyard.providers.messages import Usage
@@ -17,6 +19,9 @@ from modelyard.workflows.plan_format import Plan, PlanTask
 from modelyard.workflows.router import Conditions, Route, Router
 from modelyard.workflows.verification.choices import Choices
 
+Access = Literal["read", "write"]
+
+_SANDBOXES = {"read": "read-only", "write": "workspace-write", None: None}
 _DEFAULT_MAX_TOKENS = 4096
 _VERDICT_TOKENS = 500
 
@@ -31,6 +36,7 @@ class TaskRoute(BaseModel):
     model: str
     reason: str
     modelKey: str | None = None
+    sandbox: str | None = None
 
 
 class RoutedTask(BaseModel):
@@ -39,6 +45,7 @@ class RoutedTask(BaseModel):
     description: str
     dependencies: tuple[str, ...]
     model: str | None = None
+    write: bool | None = None
     verify: bool | None = None
     criteria: str | None = None
     complexity: Complexity
@@ -74,15 +81,20 @@ class Assignment:
     route: Route
     max_tokens: int
     verify: bool
+    access: Access | None
 
 
-def assign(router: Router, plan: Plan, conditions: Conditions) -> list[Assignment]:
-    return [_assign(router, plan, task, conditions) for task in plan.tasks]
+def assign(
+    router: Router, plan: Plan, conditions: Conditions, *, in_repo: bool
+) -> list[Assignment]:
+    return [_assign(router, plan, task, conditions, in_repo) for task in plan.tasks]
 
 
-def describe(router: Router, plan: Plan, conditions: Conditions) -> RoutedPlan:
+def describe(
+    router: Router, plan: Plan, conditions: Conditions, *, in_repo: bool = False
+) -> RoutedPlan:
     conditions = plan.narrowed(conditions)
-    assignments = assign(router, plan, conditions)
+    assignments = assign(router, plan, conditions, in_repo=in_repo)
     tasks = [_routed_task(router, assignment) for assignment in assignments]
     phases = plan.phases()
     cost_usd, unpriced = _estimate(Choices(router, conditions), plan, assignments)
@@ -104,7 +116,9 @@ def describe(router: Router, plan: Plan, conditions: Conditions) -> RoutedPlan:
     )
 
 
-def _assign(router: Router, plan: Plan, task: PlanTask, conditions: Conditions) -> Assignment:
+def _assign(
+    router: Router, plan: Plan, task: PlanTask, conditions: Conditions, in_repo: bool
+) -> Assignment:
     try:
         route = router.route(
             task.text,
@@ -115,11 +129,42 @@ def _assign(router: Router, plan: Plan, task: PlanTask, conditions: Conditions) 
             complexity=task.complexity,
             agent=task.agent,
         )
+        access = _access(router, task, route, in_repo)
+        if access == "write":
+            route = _to_codex(router, task, route, conditions)
     except InvalidRequest as error:
         raise InvalidRequest(f"task {task.id!r}: {error}") from None
     model = router.catalog.models.get(route.model)
     max_tokens = model.plan_max_tokens if model else _DEFAULT_MAX_TOKENS
-    return Assignment(task, route, max_tokens, plan.verifies(task))
+    return Assignment(task, route, max_tokens, plan.verifies(task), access)
+
+
+def _access(router: Router, task: PlanTask, route: Route, in_repo: bool) -> Access | None:
+    if not in_repo:
+        if task.write:
+            raise InvalidRequest("it is to write, so the plan needs a repo_path")
+        return None
+    on_codex = route.rungs[0].provider == CODEX
+    if task.write is not None:
+        writes = task.write
+    elif task.model not in (None, "auto"):
+        writes = on_codex
+    else:
+        edits = route.task_type in router.catalog.routing.writes
+        writes = edits and route.agent not in ADVISORY_ROLES
+    return "write" if writes else "read" if on_codex else None
+
+
+def _to_codex(router: Router, task: PlanTask, route: Route, conditions: Conditions) -> Route:
+    """No fallback: any other model could only answer in prose."""
+    if conditions.local_only:
+        raise InvalidRequest("only Codex can edit files, and local_only forbids it")
+    rung = Rung(CODEX, "") if task.model in (None, "auto") else route.rungs[0]
+    if rung.provider != CODEX:
+        raise InvalidRequest(f"{task.model} cannot edit files; drop its model, or write: true")
+    reason = "it edits the repository, which only Codex does"
+    changes = {"model": CODEX, "reason": reason, "chain": [str(rung)], "first_available": str(rung)}
+    return route.model_copy(update=changes)
 
 
 def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
@@ -130,6 +175,7 @@ def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
         description=task.description,
         dependencies=task.dependencies,
         model=task.model,
+        write=task.write,
         verify=assignment.verify or task.verify,
         criteria=task.criteria or None,
         complexity=Complexity(
@@ -138,7 +184,12 @@ def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
         taskType=route.task_type,
         intent=route.intent,
         agent=route.agent,
-        route=TaskRoute(model=route.model, reason=route.reason, modelKey=route.first_available),
+        route=TaskRoute(
+            model=route.model,
+            reason=route.reason,
+            modelKey=route.first_available,
+            sandbox=_SANDBOXES[assignment.access],
+        ),
         mcpTools=recommend_tools(router.catalog.routing.tools.items(), route.task_type, task.text),
     )
 

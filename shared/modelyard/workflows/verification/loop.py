@@ -206,6 +206,8 @@ class _Loop:
             Rung.parse(self._answer.model), progress.ladder
         )
         progress.failures_in_a_row, progress.escalating = 0, True
+        if self._task.job and self._task.job.writes:  # a higher rung could only answer in prose
+            return []
         return self._choices.chain_up(progress.ladder)
 
     def _work(self, text: str, chain: list[Rung]) -> Again:
@@ -238,7 +240,7 @@ class _Loop:
             result.details["verification"] = progress.report()
         elif progress.escalated_from:
             result.notes.append(f"{progress.escalated_from} was blocked, so this was escalated.")
-        afresh = Again(self._task, Progress(checks=progress.checks).stored())
+        afresh = Again(self._task, progress.model_dump(include={"checks", "builds_on"}))
         return Ending(status, result, resume_at=afresh if progress.history or error else None)
 
     def _note(self, event: Event, model: str, detail: str, **facts: Any) -> None:

@@ -39,6 +39,8 @@ class Entry(BaseModel):
 
 class Progress(BaseModel):
     checks: Checks | None = None
+    # The earlier steps, besides those that it needs, whose commits its worktree starts from.
+    builds_on: list[str] = Field(default_factory=list)
     stage: Stage = "work"
     # The first call, and the chain that the work now goes down.
     task: Call | None = None

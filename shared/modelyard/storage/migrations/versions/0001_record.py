@@ -55,6 +55,7 @@ def upgrade() -> None:
     )
     op.create_index("runs_by_age", "runs", ["created_at"], unique=False)
     op.create_index("runs_by_idempotency_key", "runs", ["owner", "idempotency_key"], unique=True)
+    op.create_index("runs_by_kind", "runs", ["kind", "created_at"], unique=False)
     op.create_index("runs_by_owner", "runs", ["owner", "created_at"], unique=False)
     op.create_index("runs_by_status", "runs", ["status", "created_at"], unique=False)
     op.create_table(
@@ -97,6 +98,7 @@ def upgrade() -> None:
         sa.Column("estimated", sa.Boolean(), nullable=False),
         sa.Column("cached_tokens", sa.Integer(), nullable=False),
         sa.Column("cost_reported", sa.Boolean(), nullable=False),
+        sa.Column("thread", sa.String(), nullable=True),
         sa.Column("passed", sa.Boolean(), nullable=True),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),

@@ -1,0 +1,111 @@
+"""Codex's jobs as Codex users know them: by a short id, with their last lines of progress."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from modelyard.callers import Caller
+from modelyard.errors import Conflict, InvalidRequest, NotFound
+from modelyard.operations.local_things import WithRepo
+from modelyard.runs.model import MOVING
+from modelyard.runs.views import RunRef, RunSummary, RunView
+from modelyard.workflows.codex import KINDS
+
+if TYPE_CHECKING:
+    from modelyard.service import Service
+
+_RECENT, _MOST = 8, 100
+
+TaskId = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_-]{1,128}$")]
+
+
+class _Lookup(WithRepo):
+    # Every result is structured, so this changes nothing. Callers used to Codex's tools send it.
+    as_json: bool = Field(False, alias="json")
+
+
+class JobRequest(_Lookup):
+    task_id: TaskId
+
+
+class StatusRequest(_Lookup):
+    task_id: TaskId | None = None
+    all: bool = False
+
+
+class JobStatus(BaseModel):
+    task_id: str
+    kind: str
+    status: Literal["queued", "running", "completed", "failed", "cancelled"]
+    title: str
+    repo_path: str
+    created_at: datetime
+    finished_at: datetime | None
+    error: str | None
+    progress: list[str]
+
+
+class JobList(BaseModel):
+    jobs: list[JobStatus]
+
+
+async def status(service: Service, caller: Caller, request: StatusRequest) -> JobList:
+    if request.task_id:
+        shown = [await _only_job(service, caller, request, request.task_id)]
+    else:
+        jobs = await _jobs(service, caller.name, request, "")
+        ended = [job for job in jobs if job[0].status not in MOVING]
+        shown = [job for job in jobs if job[0].status in MOVING]
+        shown += ended if request.all else ended[:_RECENT]
+    return JobList(jobs=[await _status_of(service, run, repo) for run, repo in shown])
+
+
+async def result(service: Service, caller: Caller, request: JobRequest) -> RunView:
+    run, _ = await _only_job(service, caller, request, request.task_id)
+    if run.status in MOVING:
+        raise Conflict(f"job {run.id} is still {run.status}; codex_status shows its progress")
+    return await service.engine.view(run.id, caller.sees)
+
+
+async def cancel(service: Service, caller: Caller, request: JobRequest) -> RunRef:
+    run, _ = await _only_job(service, caller, request, request.task_id)
+    if run.status not in MOVING:
+        raise Conflict(f"job {run.id} has already ended; codex_result says how")
+    await service.engine.cancel(run.id, caller.sees)
+    return RunRef(id=run.id)
+
+
+async def _jobs(
+    service: Service, owner: str | None, request: _Lookup, prefix: str
+) -> list[tuple[RunSummary, str]]:
+    found = await service.engine.with_inputs(owner, KINDS, prefix.lower(), _MOST)
+    jobs = ((run, input["place"]["repo"]) for run, input in found)
+    return [(run, repo) for run, repo in jobs if request.repo_path in (None, repo)]
+
+
+async def _only_job(
+    service: Service, caller: Caller, request: _Lookup, prefix: str
+) -> tuple[RunSummary, str]:
+    jobs = await _jobs(service, caller.sees, request, prefix)
+    if not jobs:
+        raise NotFound(f"no Codex job's id starts with {prefix}; codex_status lists them")
+    if len(jobs) > 1:
+        raise InvalidRequest(f"{len(jobs)} jobs' ids start with {prefix}; give more of the id")
+    return jobs[0]
+
+
+async def _status_of(service: Service, run: RunSummary, repo: str) -> JobStatus:
+    steps = (await service.engine.view(run.id, run.owner)).steps if run.status in MOVING else []
+    return JobStatus.model_validate(
+        run.model_dump()
+        | {
+            "task_id": run.id,
+            "status": "completed" if run.status == "succeeded" else run.status,
+            "repo_path": repo,
+            "error": run.error and run.error.message,
+            "progress": [line for step in steps for line in step.progress],
+        }
+    )

@@ -1,0 +1,105 @@
+"""Say what has changed in a repository. No secret file's content is ever part of that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modelyard.repos.git import SLOW_S, GitFailed, git_text
+from modelyard.repos.jobs import Review
+from modelyard.repos.secret_files import is_secret
+from modelyard.text import fenced
+
+_DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "trunk")
+_INLINE_FILES, _INLINE_CHARS = 2, 256 * 1024
+_FILES_NAMED = 200
+# External diff programs and text converters are a repository's own code.
+_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
+
+
+class NothingToReview(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Target:
+    """The uncommitted changes or, with a `base`, the branch's commits since it."""
+
+    repo: Path
+    base: str | None
+    tracked: Sequence[str]
+    untracked: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return f"the branch against {self.base}" if self.base else "the uncommitted changes"
+
+    def material(self) -> str:
+        """A small change is shown. A reviewer reads a larger one itself."""
+        tracked = [name for name in self.tracked if not is_secret(name)]
+        untracked = [name for name in self.untracked if not is_secret(name)]
+        if not (files := tracked + untracked):
+            raise NothingToReview("only files of secrets have changed, and those are never sent")
+        span = f"{self.base}...HEAD" if self.base else "HEAD"
+        if len(files) <= _INLINE_FILES:
+            diffs = [patch(self.repo, span, tracked), *map(self._as_new_file, untracked)]
+            if len(diff := "\n".join(filter(None, diffs))) <= _INLINE_CHARS:
+                return f"The change is {self}:\n{fenced(diff, 'diff')}"
+        more = f" and {len(files) - _FILES_NAMED} more" * (len(files) > _FILES_NAMED)
+        listed = fenced("\n".join(files[:_FILES_NAMED]))
+        return (
+            f"The change is {self}. Read it with `git diff {span}`, and read any file that git "
+            f"does not track yet. It is in these files{more}:\n{listed}"
+        )
+
+    def _as_new_file(self, name: str) -> str:
+        try:
+            return git_text(self.repo, *_DIFF, "--no-index", "--", "/dev/null", name)
+        except GitFailed as error:
+            if error.exit_code != 1:  # which here means "they differ"
+                raise
+            return error.output.decode(errors="replace")
+
+
+def find_target(repo: Path, review: Review) -> Target:
+    if review.base is None and review.scope != "branch":
+        tracked = _names(repo, *_DIFF, "--name-only", "HEAD")
+        untracked = _names(repo, "ls-files", "--others", "--exclude-standard")
+        if tracked or untracked:
+            return Target(repo, None, tracked, untracked)
+        if review.scope == "working-tree":
+            raise NothingToReview("there is nothing to review: the working tree is clean")
+    candidates = [review.base] if review.base else _DEFAULT_BRANCHES
+    if (base := next((name for name in candidates if _is_commit(repo, name)), None)) is None:
+        raise NothingToReview(f"there is no {' or '.join(candidates)} to compare with; name a base")
+    if files := _names(repo, *_DIFF, "--name-only", f"{base}...HEAD"):
+        return Target(repo, base, files)
+    raise NothingToReview(f"there is nothing to review: HEAD adds no change to {base}")
+
+
+def summary(repo: Path, start: str, end: str) -> dict[str, Any]:
+    rows = [row.split("\t", 2) for row in _names(repo, *_DIFF, "--numstat", start, end)]
+    return {
+        "files": [name for _, _, name in rows],
+        "insertions": sum(int(added) for added, _, _ in rows if added != "-"),
+        "deletions": sum(int(removed) for _, removed, _ in rows if removed != "-"),
+    }
+
+
+def patch(repo: Path, span: str, files: Sequence[str]) -> str:
+    shown = [name for name in files if not is_secret(name)]
+    return git_text(repo, *_DIFF, span, "--", *shown, timeout_s=SLOW_S) if shown else ""
+
+
+def _names(repo: Path, command: str, *arguments: str) -> list[str]:
+    listed = git_text(repo, command, "-z", *arguments, timeout_s=SLOW_S)
+    return [name for name in listed.split("\0") if name]
+
+
+def _is_commit(repo: Path, name: str) -> bool:
+    try:
+        git_text(repo, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    except GitFailed as error:
+        if error.exit_code == 1:
+            return False
+        raise
+    return True
