@@ -13,7 +13,14 @@ from modelyard.text import dollars
 
 _RESERVATION_WAIT_S = 0.25
 
-_AMOUNTS = ("attempts", "unpriced_attempts", "input_tokens", "output_tokens", "cost_usd")
+_AMOUNTS = (
+    "attempts",
+    "succeeded",
+    "unpriced_attempts",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+)
 _BOOK = upsert(attempts, lambda new: new.on_conflict_do_nothing().returning(attempts.c.id))
 _ADD_TO_SPEND = upsert(
     spend,
@@ -42,7 +49,14 @@ def record_attempts(change: Change, run: Run, step_id: str, made: Sequence[Attem
             cost_usd, unpriced = attempt.cost_usd or 0.0, int(attempt.cost_usd is None)
             run.cost_usd += cost_usd
             run.unpriced_attempts += unpriced
-            amounts = (1, unpriced, attempt.input_tokens, attempt.output_tokens, cost_usd)
+            amounts = (
+                1,
+                int(attempt.outcome == "ok"),
+                unpriced,
+                attempt.input_tokens,
+                attempt.output_tokens,
+                cost_usd,
+            )
             key = {"owner": run.owner, "day": _day(attempt), "model": attempt.model}
             sql.execute(
                 _ADD_TO_SPEND[sql.dialect.name], key | dict(zip(_AMOUNTS, amounts, strict=True))

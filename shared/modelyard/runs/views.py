@@ -67,6 +67,7 @@ class RunView(RunSummary):
 
 class Spending(BaseModel):
     attempts: int
+    succeeded: int
     unpriced_attempts: int
     input_tokens: int
     output_tokens: int

@@ -182,6 +182,7 @@ spend = Table(
     Column("day", String, primary_key=True),
     Column("model", String, primary_key=True),
     Column("attempts", Integer, nullable=False),
+    Column("succeeded", Integer, nullable=False),
     Column("unpriced_attempts", Integer, nullable=False),
     Column("input_tokens", BigInteger, nullable=False),
     Column("output_tokens", BigInteger, nullable=False),
