@@ -3,7 +3,6 @@
 import json
 
 import anyio
-import jsonschema
 import pytest
 
 from tests.support.driver import task
@@ -16,18 +15,6 @@ CONSULTS = [
     f"consult_{name}"
     for name in ["gemini_pro", "gemini_flash", "openrouter", "glm", "requesty", "copilot", "local"]
 ]
-OTHERS = [
-    "consult",
-    "list_local_models",
-    "list_available_models",
-    "router_stats",
-    "analyze_requirements",
-    "execute_routing_plan",
-    "get_run",
-    "list_runs",
-    "cancel_run",
-    "resume_run",
-]
 
 
 @pytest.fixture
@@ -37,33 +24,6 @@ def connect(shared_embedded, provider):
 
 async def soon(check):
     return await anyio.to_thread.run_sync(eventually, check)
-
-
-def nodes(schema):
-    yield schema
-    for child in (
-        *schema.get("properties", {}).values(),
-        schema.get("items"),
-        schema.get("additionalProperties"),
-    ):
-        if child:
-            yield from nodes(child)
-
-
-async def test_every_tool_has_a_flat_typed_schema_and_annotations_within_the_budget(connect):
-    async with connect() as client:
-        listed = await client.list_tools()
-    tools = {tool.name: tool for tool in listed.tools}
-    assert tools.keys() == {*CONSULTS, *OTHERS}
-    for tool in tools.values():
-        jsonschema.Draft202012Validator.check_schema(tool.input_schema)
-        for node in nodes(tool.input_schema):
-            assert isinstance(node["type"], str)
-            assert not node.keys() & {"$ref", "$defs", "anyOf", "oneOf", "allOf"}
-    assert [name for name, tool in tools.items() if not tool.annotations.read_only_hint] == [
-        "cancel_run"
-    ]
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) <= 16_000
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import anyio
@@ -16,8 +15,6 @@ from mcp_types import (
     ListPromptsResult,
     ListToolsResult,
     PaginatedRequestParams,
-    Tool,
-    ToolAnnotations,
 )
 from pydantic_core import to_json
 
@@ -26,47 +23,39 @@ from modelyard.clients.client import Client, raise_if_refused, wait_for
 from modelyard.errors import InvalidRequest, ModelyardError
 from modelyard.operations.consult import Question
 from modelyard.operations.operation import Operation
-from modelyard.operations.registry import CANCEL_RUN, GET_RUN, OPERATIONS, PRESETS
+from modelyard.operations.registry import CANCEL_RUN, GET_RUN
 from modelyard.operations.runs import RunRequest
-from modelyard.operations.schemas import flat_schema
 from modelyard.runs.model import RunEvent
 from modelyard.runs.views import RunView
 from modelyard.validation import brief, check_size, suggest
 from modelyard_mcp import prompts
 from modelyard_mcp.results import error_result, plain_result, run_result
+from modelyard_mcp.toolsets import Toolset
 
 Context = ServerRequestContext[Any, Any]
-
-INSTRUCTIONS = """\
-Modelyard sends work to other models. `consult` routes one question; the consult_* tools name a \
-provider and take the same arguments. For larger work call analyze_requirements, then \
-execute_routing_plan. Models see only the text and files you send; Codex also reads a \
-repo_path. A result with \
-delegateTo "claude" is handed back: do that work yourself, and in a plan give your output to \
-resume_run. Long runs return a run_id for get_run."""
-
-TOOLS = {operation.name: operation for operation in OPERATIONS if operation.is_tool}
 
 log = structlog.get_logger()
 
 
 def create_server(
+    tools: Toolset,
     client_for: Callable[[Context], Awaitable[Client]],
-    tool_wait_s: float,
+    wait_s_for: Callable[[Context], float],
     on_listed: Callable[[], None] = lambda: None,
 ) -> Server[Any]:
     async def list_tools(_: Context, __: PaginatedRequestParams | None) -> ListToolsResult:
         on_listed()
-        return ListToolsResult(tools=list(definitions().values()))
+        return ListToolsResult(tools=list(tools.definitions.values()))
 
     async def call_tool(context: Context, params: CallToolRequestParams) -> CallToolResult:
         try:
-            if (operation := TOOLS.get(params.name)) is None:
-                advice = suggest(params.name, TOOLS)
+            if (operation := tools.operations.get(params.name)) is None:
+                advice = suggest(params.name, tools.operations)
                 raise InvalidRequest(f"unknown tool {brief(params.name)}; {advice}")
             check_size(len(to_json(params.arguments)), "the tool's input")
             request = operation.parse(params.arguments or {})
-            return await _call(await client_for(context), context, operation, request, tool_wait_s)
+            client = await client_for(context)
+            return await _call(client, context, operation, request, wait_s_for(context))
         except ModelyardError as error:
             return error_result(error)
         except Exception:
@@ -80,41 +69,18 @@ def create_server(
         return await prompts.get_prompt(await client_for(context), params)
 
     def input_schema(name: str) -> dict[str, Any] | None:
-        return definitions()[name].input_schema if name in TOOLS else None
+        return tools.definitions[name].input_schema if name in tools.operations else None
 
     return Server(
         "modelyard",
         version=__version__,
-        instructions=INSTRUCTIONS,
+        instructions=tools.instructions,
         get_tool_input_schema=input_schema,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_prompts=list_prompts,
         on_get_prompt=get_prompt,
     )
-
-
-@cache
-def definitions() -> dict[str, Tool]:
-    return {
-        name: Tool(
-            name=name,
-            description=operation.description,
-            # `consult` explains the arguments once for all the presets.
-            input_schema=flat_schema(operation.request, described=operation not in PRESETS),
-            annotations=_annotations(operation),
-        )
-        for name, operation in TOOLS.items()
-    }
-
-
-def _annotations(operation: Operation[Any, Any]) -> ToolAnnotations:
-    if operation.effect == "stops":
-        return ToolAnnotations(read_only_hint=False, idempotent_hint=True, open_world_hint=False)
-    if operation.effect == "edits":
-        return ToolAnnotations(read_only_hint=False)
-    # Asking a model changes nothing of the caller's, and Codex refuses tools not marked so.
-    return ToolAnnotations(read_only_hint=True, open_world_hint=operation.spends)
 
 
 async def _call(
