@@ -1,8 +1,14 @@
 """Several models draft, rank each other blind, and a chairman concludes."""
 
 from modelyard.runs.workflow import Workflow
+from modelyard.workflows.council import consultation, probes
+from modelyard.workflows.council.verify import workflow as verify
 from modelyard.workflows.router import Router
 
 
 def workflows(router: Router) -> dict[str, Workflow]:
-    return {}
+    return {
+        consultation.KIND: consultation.Consultation(),
+        verify.KIND: verify.Verify(),
+        probes.KIND: probes.Probing(),
+    }

@@ -1,0 +1,90 @@
+"""`modelyard gate`: verify a commit, and say how it went in the exit code."""
+
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from modelyard.errors import InvalidRequest, ModelyardError
+from modelyard_cli import options
+
+Tier = Annotated[str, Option(help="quick, balanced, high or reasoning.")]
+EvidenceFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A JSON list of other tools' reports.")
+]
+
+
+class GateExit(IntEnum):
+    PASS = 0
+    FAIL = 1
+    UNCLEAR = 2  # or any error, which must never read as a verdict
+    NOTHING_TO_REVIEW = 3
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    SARIF = "sarif"
+
+
+def gate(
+    snapshot: Annotated[str, Option(metavar="SHA", help="The commit to verify.")],
+    more_paths: Annotated[list[str] | None, Argument(metavar="[PATH]...", hidden=True)] = None,
+    file_paths: Annotated[
+        list[str] | None,
+        Option(metavar="PATH...", help="From the repository's top. Default: the changed files."),
+    ] = None,
+    tier: Tier = "balanced",
+    rubric_focus: Annotated[str | None, Option(help="Such as Security or Performance.")] = None,
+    confidence_threshold: Annotated[float, Option(help="The least that a pass needs.")] = 0.7,
+    evidence: EvidenceFile = None,
+    repo: Annotated[Path | None, Option(help="Default: the one that you are in.")] = None,
+    output_format: Annotated[Format, Option(help="What to print.")] = Format.TEXT,
+    local_only: options.LocalOnly = False,
+    max_cost: options.MaxCost = None,
+    deadline: options.Deadline = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Have a council review a commit. Exits 0 pass, 1 fail, 2 unclear, 3 nothing to review."""
+    from modelyard.operations.council import VERIFY
+    from modelyard.workflows.council.verify.dossier import NOTHING_TO_REVIEW
+    from modelyard_cli.gate_reports import say_report
+    from modelyard_cli.output import remark
+    from modelyard_cli.session import in_session
+
+    try:
+        if more_paths and not file_paths:
+            raise InvalidRequest("put --file-paths before the paths to review")
+        fields = {
+            "snapshot_id": snapshot,
+            "target_paths": file_paths and [*file_paths, *(more_paths or ())],
+            "tier": tier,
+            "rubric_focus": rubric_focus,
+            "confidence_threshold": confidence_threshold,
+            "evidence": evidence_in(evidence),
+            "repo_path": options.absolute(repo),
+            "for_gate": True,
+            "local_only": local_only,
+            "max_cost_usd": max_cost,
+            "deadline_s": deadline,
+        }
+        run = in_session(lambda session: session.run(VERIFY, **fields))
+        if run.result is None:
+            raise ModelyardError(run.error.message if run.error else f"the run is {run.status}")
+    except ModelyardError as error:
+        remark(f"modelyard: {error}")
+        raise typer.Exit(GateExit.UNCLEAR) from None
+    say_report(run, Format.JSON if as_json else output_format)
+    if run.result["error"] == NOTHING_TO_REVIEW:
+        raise typer.Exit(GateExit.NOTHING_TO_REVIEW)
+    raise typer.Exit(GateExit(run.result["exit_code"]))
+
+
+def evidence_in(file: Path | None) -> Any:
+    from modelyard.documents import parse_json
+    from modelyard.text import read_text
+
+    return file and parse_json(read_text(file), str(file))

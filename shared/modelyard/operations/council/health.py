@@ -1,0 +1,173 @@
+"""Whether a tier's council could sit now. What is wrong is reported, never raised."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel
+
+from modelyard import __version__
+from modelyard.callers import Caller
+from modelyard.catalog.council import TierName
+from modelyard.gateway.calls import Need
+from modelyard.gateway.prices import largest_cost
+from modelyard.gateway.reports import Advert
+from modelyard.operations.council.convening import tier_or_high
+from modelyard.operations.council.sparse import Sparse
+from modelyard.providers.keys import KeySource
+from modelyard.runs.model import Terms
+from modelyard.validation import Strict
+from modelyard.workflows.council import probes
+from modelyard.workflows.council.probes import Probe, Probes
+from modelyard.workflows.council.seating import Panel, Seat, Seating
+from modelyard.workflows.council.speeches import MemberStatus
+
+if TYPE_CHECKING:
+    from modelyard.service import Service
+
+_CAVEAT = "One small call to one model; it does not show that the others can answer."
+_LONGEST_CHECK_S = probes.PING_S + probes.PROBE_S + 5
+
+
+class HealthRequest(Strict):
+    tier: str = "high"
+    deep: bool = True
+
+
+class Connectivity(BaseModel):
+    status: MemberStatus
+    latency_ms: int
+    test_model: str
+    error: str | None
+    probe_scope: Literal["connectivity_only"] = "connectivity_only"
+    caveat: str = _CAVEAT
+
+
+class Health(Sparse):
+    version: str
+    ready: bool
+    ready_scope: Literal["chairman_probed", "connectivity_only"]
+    message: str
+    api_key_configured: bool
+    key_source: KeySource
+    default_tier: TierName
+    council_size: int
+    models: list[str]
+    chairman_model: str
+    estimated_duration: dict[TierName, str]
+    configured_council_models: list[str] | None = None
+    config_warnings: list[str] | None = None
+    api_connectivity: Connectivity | None = None
+    chairman_connectivity: Probe | None = None
+    member_connectivity: list[Probe] | None = None
+    retired_models: list[str] | None = None
+
+
+async def council_health_check(service: Service, caller: Caller, request: HealthRequest) -> Health:
+    await service.look_for_new_keys()
+    tier, notes = tier_or_high(request.tier)
+    seating = Seating(service.catalog, await service.conditions(caller=caller))
+    panel, workers = seating.panel(tier), await service.workers(alive=True)
+    health = _unprobed(service, panel, _key_source(seating, panel, workers))
+    if not workers:
+        health.message = "Not ready: no worker is alive; start one with `modelyard worker`."
+    elif (pinged := _cheapest(service, seating, panel)) is None:
+        cause = service.roster.why_unserved(panel.members[0].chain[0], Need(caller.name))
+        health.message = f"Not ready: {cause}, or see `modelyard setup-key` and `modelyard doctor`."
+    else:
+        seats = {seat.name: seat for seat in (panel.chairman, *panel.members)}
+        probed = list(seats.values()) if request.deep else []
+        _take_in(health, await _probe(service, caller, pinged, probed))
+    health.message = " ".join([health.message, *notes])
+    return health
+
+
+def _unprobed(service: Service, panel: Panel, key_source: KeySource) -> Health:
+    tiers, multiplier = service.catalog.council.tiers, service.settings.council_timeout_multiplier
+    health = Health(
+        version=__version__,
+        ready=False,
+        ready_scope="connectivity_only",
+        message="",
+        api_key_configured=key_source != "none",
+        key_source=key_source,
+        default_tier=panel.tier,
+        council_size=len(panel.members),
+        models=panel.names,
+        chairman_model=panel.chairman.name,
+        estimated_duration={
+            name: f"up to {tier.deadline_s * multiplier:g} s" for name, tier in tiers.items()
+        },
+    )
+    if panel.notes:
+        health.configured_council_models = list(tiers[panel.tier].members)
+        health.config_warnings = panel.notes
+    return health
+
+
+def _key_source(seating: Seating, panel: Panel, workers: list[Advert]) -> KeySource:
+    used = _providers_of(seating, [panel.chairman, *panel.members])
+    sources = {worker.key_sources.get(name) for worker in workers for name in used}
+    return (
+        "environment"
+        if "environment" in sources
+        else "keychain"
+        if "keychain" in sources
+        else "none"
+    )
+
+
+def _providers_of(seating: Seating, seats: list[Seat]) -> set[str]:
+    return {rung.provider for seat in seats if (rung := seating.reachable(seat))}
+
+
+def _cheapest(service: Service, seating: Seating, panel: Panel) -> Seat | None:
+    """At a provider that this council uses, since a ping elsewhere would prove nothing."""
+    used, prices = _providers_of(seating, panel.members), []
+    for seat in (*seating.panel("quick").members, *panel.members):
+        if (rung := seating.reachable(seat)) and rung.provider in used:
+            usd = largest_cost(service.catalog, rung, 1000, 1000)
+            prices.append((math.inf if usd is None else usd, seat))
+    return min(prices, key=lambda pair: pair[0])[1] if prices else None
+
+
+async def _probe(
+    service: Service, caller: Caller, pinged: Seat, probed: list[Seat]
+) -> Probes | None:
+    terms = Terms(caller.name, deadline_s=_LONGEST_CHECK_S)
+    run_id = await service.engine.submit(probes.blueprint(pinged, probed), terms)
+    with suppress(TimeoutError):
+        async with (
+            asyncio.timeout(_LONGEST_CHECK_S),
+            aclosing(service.engine.watch(run_id, caller.sees)) as events,
+        ):
+            async for _ in events:
+                pass
+    result = (await service.engine.view(run_id, caller.sees)).result
+    return Probes.model_validate(result) if result else None
+
+
+def _take_in(health: Health, found: Probes | None) -> None:
+    if found is None:
+        health.message = "Not ready: no worker finished the probes in time."
+        return
+    ping, chairman = found.ping, found.by_model.get(health.chairman_model)
+    health.api_connectivity = Connectivity(**ping.model_dump(), test_model=ping.model)
+    if chairman:
+        health.ready_scope, health.chairman_connectivity = "chairman_probed", chairman
+        health.member_connectivity = [found.by_model[name] for name in health.models]
+    health.ready = ping.status == "ok" and (chairman is None or chairman.status == "ok")
+    failed = {each.model: each for each in (ping, *found.by_model.values()) if each.error}
+    if retired := [name for name, probe in failed.items() if probe.is_retired]:
+        health.retired_models = retired
+    sentences = [f"{name} did not answer ({probe.error})." for name, probe in failed.items()]
+    if retired:
+        sentences.append(
+            f"Replace {', '.join(retired)} under [council.tiers]: the provider no longer has it."
+        )
+    if not chairman and health.ready:
+        sentences.append("The chairman and the members were not probed.")
+    health.message = " ".join(["Ready." if health.ready else "Not ready.", *sentences])

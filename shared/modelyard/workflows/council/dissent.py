@@ -1,0 +1,77 @@
+"""Who disagreed, and why. It is read from what was said, and costs no call."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from statistics import median
+
+from pydantic import BaseModel
+
+from modelyard.text import one_line
+from modelyard.workflows.council.jury import Votes
+from modelyard.workflows.council.minutes import Minutes
+from modelyard.workflows.council.replies import Vote, prose_of
+from modelyard.workflows.council.speeches import Speech
+
+_SHOWN = 3
+_ARGUMENT_CHARS = 600
+# In points out of ten, below the median of the other reviewers.
+_WELL_BELOW = 3
+
+
+class Dissent(BaseModel):
+    model: str
+    position: str
+    argument: str
+
+    def __str__(self) -> str:
+        return f"{self.model} {self.position}: {self.argument}"
+
+
+def find_dissent(minutes: Minutes, votes: Votes, decision: Vote | None) -> list[Dissent]:
+    return list(islice(chain(_outvoted(minutes, votes, decision), _low_scores(minutes)), _SHOWN))
+
+
+def why_none(minutes: Minutes) -> str:
+    if minutes.peer_review:
+        return "No outlier: no reviewer scored a draft well below the others."
+    return "No peer review ran, so there are no scores to dissent from."
+
+
+def _outvoted(minutes: Minutes, votes: Votes, decision: Vote | None) -> Iterator[Dissent]:
+    cast = list(votes.values())
+    prevailing = decision or max(cast, key=cast.count, default=None)
+    for draft in minutes.drafts:
+        if (vote := votes.get(draft.member)) and vote != prevailing:
+            yield _dissent(draft, f"voted {vote}", prose_of(draft.text))
+
+
+def _low_scores(minutes: Minutes) -> Iterator[Dissent]:
+    scored = [(each.speech, each.ballot.scores) for each in minutes.reviews if each.ballot]
+    found = []
+    for review, scores in scored:
+        for label, author in review.record.labels.items():
+            others = [each[author] for by, each in scored if by is not review and author in each]
+            if author in scores and others and scores[author] <= median(others) - _WELL_BELOW:
+                position = (
+                    f"scored the draft of {author} ({label}) {scores[author]:g}, "
+                    f"against {median(others):g} from the others"
+                )
+                gap = median(others) - scores[author]
+                found.append((gap, _dissent(review, position, _passage(review.text, label))))
+    return (dissent for _, dissent in sorted(found, key=lambda pair: -pair[0]))
+
+
+def _passage(review: str, label: str) -> str:
+    """The critique from where it takes up `label`, or all of it."""
+    critique = prose_of(review)
+    paragraphs = critique.split("\n\n")
+    start = next((at for at, each in enumerate(paragraphs) if label in each[:40]), None)
+    if start is None:
+        return critique[max(critique.find(label), 0) :]
+    is_a_heading = len(paragraphs[start]) < 2 * len(label)
+    return " ".join(paragraphs[start : start + 1 + is_a_heading])
+
+
+def _dissent(speech: Speech, position: str, argument: str) -> Dissent:
+    shown = one_line(argument or speech.text, _ARGUMENT_CHARS)
+    return Dissent(model=speech.member, position=position, argument=shown)

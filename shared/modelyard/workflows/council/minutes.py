@@ -1,0 +1,101 @@
+"""What has happened at a council so far, read from its steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import BaseModel
+
+from modelyard.runs.model import SettledStep
+from modelyard.text import one_line
+from modelyard.workflows.council.ballots import Ballot, Standing, count, read_ballot
+from modelyard.workflows.council.speeches import MemberStatus, Speech, stage_of
+
+
+class Absence(BaseModel):
+    model: str
+    status: MemberStatus
+
+
+@dataclass(frozen=True)
+class Review:
+    speech: Speech
+    ballot: Ballot | None
+
+
+class Minutes:
+    def __init__(self, steps: Sequence[SettledStep]) -> None:
+        self.steps = steps
+        self.draft_calls = self.calls("draft")
+        self.drafts = [each for each in self.draft_calls if each.status == "ok"]
+        self.authors = [draft.member for draft in self.drafts]
+        # A review may be under way before its member's draft fails, but that member is out.
+        self.review_calls = [each for each in self.calls("review") if each.member in self.authors]
+        self.heard = [
+            each.step.id for each in (*self.drafts, *self.review_calls) if each.status == "ok"
+        ]
+        # A resumed run may have gained drafts that an earlier chairman never saw.
+        self.chair_calls = [
+            each for each in self.calls("chair") if each.record.shown in (None, self.heard)
+        ]
+
+    def calls(self, stage: str) -> list[Speech]:
+        return [
+            Speech.of(step)
+            for step in self.steps
+            if stage_of(step.id) == stage and step.status != "skipped"
+        ]
+
+    @cached_property
+    def reviews(self) -> list[Review]:
+        return [
+            Review(each, read_ballot(each.text, each.record.labels))
+            for each in self.review_calls
+            if each.status == "ok"
+        ]
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        return count(self.authors, [each.ballot for each in self.reviews if each.ballot])
+
+    @property
+    def peer_review(self) -> bool:
+        return any(review.ballot for review in self.reviews)
+
+    @property
+    def ranked_drafts(self) -> list[Speech]:
+        return [self.drafts[self.authors.index(each.model)] for each in self.standings]
+
+    @property
+    def absences(self) -> list[Absence]:
+        return [
+            Absence(model=each.member, status=each.status)
+            for each in self.draft_calls
+            if each.status != "ok"
+        ]
+
+    def shortfalls(self) -> list[str]:
+        """All that went wrong in the first two stages, with the causes."""
+        notes = [failure_of(each, "draft") for each in self.draft_calls if each.status != "ok"]
+        notes += [
+            f"The draft of {each.member} stopped at its token limit."
+            for each in self.drafts
+            if each.step.result.cut_short
+        ]
+        notes += [
+            failure_of(each, "review")
+            for each in self.review_calls
+            if each.status != "ok" and each.step.status != "cancelled"
+        ]
+        notes += [
+            f"The review of {each.speech.member} held no valid ballot."
+            for each in self.reviews
+            if not each.ballot
+        ]
+        if self.drafts and not self.peer_review:
+            notes.append("No draft was ranked by a peer, so this is unfiltered opinion.")
+        return notes
+
+
+def failure_of(speech: Speech, work: str) -> str:
+    return f"{speech.member} gave no {work} ({speech.status}: {one_line(speech.cause, 300)})."

@@ -1,0 +1,72 @@
+"""A council's transcript: its stored input, steps and result, arranged by stage.
+
+Nothing is worked out anew here, so that the hash which was stored with a result holds for as long
+as those rows are untouched.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from modelyard.runs.model import UNSETTLED, Json, RunStatus, SettledStep
+from modelyard.runs.workflow import Conclusion
+from modelyard.workflows.council.speeches import stage_of
+from modelyard.workflows.council.usage import STAGE_NAMES
+
+HASH = "integrity_hash"
+
+
+class Entry(BaseModel):
+    """A line in the list of transcripts."""
+
+    verification_id: str
+    kind: str
+    status: RunStatus
+    outcome: str | None
+    tier: str | None
+    title: str
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Transcript:
+    stages: dict[str, Json]
+    stored_hash: str | None
+
+
+def stages_of(input: Json, steps: Sequence[SettledStep], result: Json | None) -> dict[str, Json]:
+    stages: dict[str, Json] = {
+        "request": {key: value for key, value in input.items() if key != "evidence"},
+        "evidence": {"items": input["evidence"]},
+    }
+    for step in steps:
+        if step.status not in UNSETTLED:
+            name = STAGE_NAMES.get(stage_of(step.id), step.id)
+            entry = {"step": step.id, "member": step.title, "status": step.status}
+            entry |= step.result.model_dump(exclude_defaults=True)
+            stages.setdefault(name, {}).setdefault("calls", []).append(entry)
+    if result is not None:
+        for name, tally in result["usage"]["by_stage"].items():
+            stages.setdefault(name, {})["usage"] = tally
+        if "stage3" in stages:
+            stages["stage3"]["aggregate"] = result["rankings"]
+        stages["result"] = {key: value for key, value in result.items() if key != HASH}
+    return stages
+
+
+def hash_of(stages: dict[str, Json]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(stages):
+        digest.update(name.encode())
+        digest.update(json.dumps(stages[name], sort_keys=True, separators=(",", ":")).encode())
+    return digest.hexdigest()
+
+
+def sealed(conclusion: Conclusion, input: Json, steps: Sequence[SettledStep]) -> Conclusion:
+    """The hash goes into the result, so that the two are written together."""
+    result = conclusion.result or {}
+    return replace(conclusion, result=result | {HASH: hash_of(stages_of(input, steps, result))})

@@ -1,0 +1,80 @@
+"""What a council has used. An unknown cost is left out, and never shown as zero."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import BaseModel
+
+from modelyard.gateway.calls import Attempt
+from modelyard.runs.model import SettledStep
+from modelyard.runs.views import StepView
+from modelyard.text import dollars
+from modelyard.workflows.council.speeches import stage_of
+
+STAGE_NAMES = {"screen": "screening", "draft": "stage1", "review": "stage2", "chair": "stage3"}
+
+
+class Tally(BaseModel):
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cost_usd: float | None
+    # The part of the cost that no provider stated.
+    estimated_usd: float
+    unpriced_calls: int
+    # From the start of the first call to the end of the last.
+    seconds: float
+
+    @classmethod
+    def of(cls, attempts: Sequence[Attempt]) -> Self:
+        cost_usd = sum(each.cost_usd or 0.0 for each in attempts)
+        estimated_usd = sum(each.cost_usd or 0.0 for each in attempts if not each.cost_reported)
+        unpriced = sum(each.cost_usd is None for each in attempts)
+        began = min((each.started_at for each in attempts), default=0.0)
+        ended = max((each.started_at + each.latency_ms / 1000 for each in attempts), default=0.0)
+        return cls(
+            input_tokens=sum(each.input_tokens for each in attempts),
+            output_tokens=sum(each.output_tokens for each in attempts),
+            cached_tokens=sum(each.cached_tokens for each in attempts),
+            cost_usd=None if unpriced and not cost_usd else round(cost_usd, 9),
+            estimated_usd=round(estimated_usd, 9),
+            unpriced_calls=unpriced,
+            seconds=round(ended - began, 3),
+        )
+
+    def __str__(self) -> str:
+        tokens = self.input_tokens + self.output_tokens
+        line = f"~{tokens / 1000:.1f}k tokens" if tokens >= 1000 else f"~{tokens} tokens"
+        if self.cost_usd is not None:
+            line += f" · ~{dollars(self.cost_usd)}"
+        if self.estimated_usd:
+            line += f" (incl. ~{dollars(self.estimated_usd)} estimated)"
+        if self.cached_tokens:
+            line += f" · {self.cached_tokens:,} cached"
+        if self.unpriced_calls and self.cost_usd is not None:
+            line += f" · plus {self.unpriced_calls} calls with no known price"
+        return line
+
+
+class Usage(BaseModel):
+    summary: str
+    total: Tally
+    by_model: dict[str, Tally]
+    by_stage: dict[str, Tally]
+
+    @classmethod
+    def of(cls, steps: Sequence[SettledStep] | Sequence[StepView]) -> Self:
+        by_model: dict[str, list[Attempt]] = defaultdict(list)
+        by_stage: dict[str, list[Attempt]] = defaultdict(list)
+        for step in steps:
+            if step.attempts and (stage := STAGE_NAMES.get(stage_of(step.id))):
+                by_model[step.title] += step.attempts
+                by_stage[stage] += step.attempts
+        total = Tally.of([attempt for made in by_stage.values() for attempt in made])
+        return cls(
+            summary=f"Council usage: {total}",
+            total=total,
+            by_model={name: Tally.of(made) for name, made in by_model.items()},
+            by_stage={name: Tally.of(made) for name, made in by_stage.items()},
+        )

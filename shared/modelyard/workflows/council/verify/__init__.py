@@ -1,0 +1,1 @@
+"""A council that reviews the files of a commit. Code, not a model, gives the verdict."""

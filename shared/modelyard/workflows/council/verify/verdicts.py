@@ -1,0 +1,103 @@
+"""The verdict, computed from the findings and from how much of the council stands behind them."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import BaseModel
+
+from modelyard.catalog.council import TierName
+from modelyard.workflows.council.jury import Votes
+from modelyard.workflows.council.minutes import Minutes
+from modelyard.workflows.council.replies import Vote
+from modelyard.workflows.council.verify.coverage import describe_omissions
+from modelyard.workflows.council.verify.dossier import Dossier
+from modelyard.workflows.council.verify.findings import Report
+
+Verdict = Literal["pass", "fail", "unclear"]
+UnclearReason = Literal["infra_failure", "low_confidence", "timeout", "incomplete_coverage"]
+Source = Literal["findings", "screening", "none"]
+
+_NEXT_TIER: dict[TierName, TierName] = {
+    "quick": "balanced",
+    "balanced": "high",
+    "high": "reasoning",
+}
+
+
+class RetryHint(BaseModel):
+    action: Literal["escalate_tier", "reduce_scope"]
+    suggested_tier: TierName | None
+    reason: Literal["synthesis_starved", "deadline_exhausted"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    source: Source = "none"
+    confidence: float = 0.0
+    unclear_reason: UnclearReason | None = None
+    # Why it is not simply what the chairman said.
+    explanation: str | None = None
+    overrules_chairman: bool = False
+
+    def unclear(self, reason: UnclearReason, explanation: str) -> "Decision":
+        return replace(self, verdict="unclear", unclear_reason=reason, explanation=explanation)
+
+
+def undecided(timed_out: bool) -> Decision:
+    if timed_out:
+        advice = "Time ran out before a chairman concluded; any scores are advisory."
+        return Decision("unclear").unclear("timeout", advice)
+    advice = "No chairman gave readable findings; check billing and keys, then try again."
+    return Decision("unclear").unclear("infra_failure", advice)
+
+
+def decide(
+    report: Report, votes: Votes, minutes: Minutes, dossier: Dossier, threshold: float
+) -> Decision:
+    decision = _from_findings(report, votes)
+    if decision.verdict == "fail":
+        return decision
+    if not minutes.peer_review:
+        return decision.unclear(_why_unreviewed(minutes), "A pass needs peer review; none ran.")
+    if dossier.gaps:
+        gaps = describe_omissions(dossier.gaps)
+        return decision.unclear("incomplete_coverage", f"A pass cannot leave out {gaps}.")
+    if decision.confidence < threshold:
+        return decision.unclear(
+            "low_confidence",
+            f"Nothing blocks, but a confidence of {decision.confidence:g} is under the threshold "
+            f"of {threshold:g}; you may accept it and read the audit.",
+        )
+    return decision
+
+
+def retry_hint(tier: TierName, minutes: Minutes) -> RetryHint:
+    higher = _NEXT_TIER.get(tier)
+    return RetryHint(
+        action="escalate_tier" if higher else "reduce_scope",
+        suggested_tier=higher,
+        reason="synthesis_starved" if minutes.peer_review else "deadline_exhausted",
+        message=f"Try again at the {higher} tier, which has more time."
+        if higher
+        else "No tier has more time; verify fewer files at once.",
+    )
+
+
+def _from_findings(report: Report, votes: Votes) -> Decision:
+    fails = any(finding.severity == "critical" for finding in report.findings)
+    implied: Vote = "rejected" if fails else "approved"
+    overrules = report.vote not in (None, implied)
+    confidence = report.confidence
+    if overrules or confidence is None:
+        confidence = round(list(votes.values()).count(implied) / max(len(votes), 1), 3)
+    verdict: Verdict = "fail" if fails else "pass"
+    return Decision(verdict, "findings", confidence, overrules_chairman=overrules)
+
+
+def _why_unreviewed(minutes: Minutes) -> UnclearReason:
+    failures = {each.status for each in (*minutes.draft_calls, *minutes.review_calls)} - {"ok"}
+    if "timeout" in failures:
+        return "timeout"
+    return "infra_failure" if failures else "low_confidence"
