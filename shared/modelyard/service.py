@@ -15,10 +15,15 @@ from sqlalchemy import literal, select
 from modelyard.audit import Audit
 from modelyard.callers import ADMIN, Caller
 from modelyard.catalog.schema import LOCAL, Effort
+from modelyard.chat.by_worker import ByWorker
+from modelyard.chat.completions import Completions
+from modelyard.chat.tabs import Tabs
 from modelyard.errors import Unavailable
 from modelyard.gateway.chain import Gateway
 from modelyard.gateway.checkup import PROBE_TIMEOUT_S, check_providers
+from modelyard.gateway.chunks import Chunks
 from modelyard.gateway.gate import Gate
+from modelyard.gateway.offer import Offer
 from modelyard.gateway.placing import find_place
 from modelyard.gateway.quality import Quality
 from modelyard.gateway.reach import Reach
@@ -37,7 +42,7 @@ from modelyard.storage import schema
 from modelyard.storage.database import Database, database_url
 from modelyard.storage.volatile import TIMEOUT_S, Volatile
 from modelyard.users import Users
-from modelyard.workflows import analysis, codex, consult, council, plan
+from modelyard.workflows import analysis, chat, codex, consult, council, plan
 from modelyard.workflows.router import Conditions
 from modelyard.workflows.verification import persistent
 
@@ -72,13 +77,14 @@ class Service:
         self.users = Users(self.database)
         self.audit = Audit(self.database)
         self.roster = Roster(self.catalog, self.volatile)
-        self.gate = Gate(self.catalog, self.volatile)
+        self.gate = Gate(self.catalog, self.volatile, shared=not self.embedded)
         self.quality = Quality(self.volatile, shared=not self.embedded)
         self.engine = Engine(
             self.database,
             self.reach.name if self.reach and self.embedded else _CLUSTER,
             self.catalog.runs,
             {
+                chat.KIND: chat.ChatRun(),
                 consult.KIND: consult.Consult(),
                 analysis.KIND: analysis.Analysis(self.router),
                 plan.KIND: plan.PlanRun(self.router),
@@ -88,6 +94,7 @@ class Service:
             },
         )
         self.executor: Executor | None = None
+        self.chats: Completions | None = None
         self.celery: CeleryDispatcher | None = None
 
     async def start(self) -> None:
@@ -97,6 +104,28 @@ class Service:
             await self._join_cluster(self.settings.redis_url)
         if self.reach:
             await self._run_steps(self.reach)
+
+    def open_chats(self) -> Completions:
+        """A front-end of a cluster serves the hosted providers that it has keys for itself."""
+        chunks, reach = Chunks(self.volatile), self.reach
+        if reach is None:
+            reach = Reach(self.catalog, self.settings, Offer())
+            self._stack.push_async_callback(reach.chat.aclose)
+            self._keep(self.gate.keep_listening())
+            self._keep(chunks.keep_listening())
+            self._keep(every(TICK_S, self.gate.renew_slots))
+            self._keep(every(TICK_S, reach.reread_keys))
+        completions = Completions(
+            self.router,
+            self.conditions,
+            Gateway(self.catalog, reach, self.roster, self.gate),
+            Tabs(self.engine, self.quality, reach.name),
+            ByWorker(self.engine, chunks),
+        )
+        self.chats = completions
+        self._stack.push_async_callback(completions.tabs.close)
+        self._keep(every(TICK_S, completions.keep_up))
+        return completions
 
     async def workers(self, *, alive: bool = False) -> list[Advert]:
         await self.roster.refresh()
@@ -128,7 +157,7 @@ class Service:
         """The host that lets `caller` work in a repository, with `cli` if one is named."""
         if self.reach and self._duty.on_site:
             repo = await asyncio.to_thread(repository_at, Path(repo_path))
-            workers = [self.reach.advert().model_copy(update={"repos": [str(repo)]})]
+            workers = [self.reach.advert.model_copy(update={"repos": [str(repo)]})]
             return find_place(workers, caller.name, str(repo), cli)
         alive = await self.workers(alive=True)
         return find_place([*alive, *self.roster.workers()], caller.name, repo_path, cli)
@@ -136,15 +165,17 @@ class Service:
     async def look_for_local_server(self) -> None:
         if self.reach:
             await self.reach.detect_local()
-            await self.roster.advertise(self.reach.advert())
+            await self.roster.advertise(self.reach.advert)
 
     async def look_for_new_keys(self) -> None:
         if self.reach and (gained := await self.reach.reread_keys()):
             if self.celery and self.reach.owner is None:
                 self.celery.start_consuming(self.reach.name, gained)
-            await self.roster.advertise(self.reach.advert())
+            await self.roster.advertise(self.reach.advert)
 
     async def quality_report(self) -> dict[str, ModelQuality]:
+        if self.chats:
+            await self.chats.tabs.settle()
         return await self.quality.report(self.engine.recent_samples)
 
     async def degraded(self) -> dict[str, str]:
@@ -201,8 +232,10 @@ class Service:
             self.celery.warm_up()
 
     async def _run_steps(self, reach: Reach) -> None:
-        gateway = Gateway(self.catalog, reach, self.roster, self.gate, self.quality)
-        self.executor = Executor(self.engine, gateway)
+        gateway = Gateway(self.catalog, reach, self.roster, self.gate)
+        self.executor = Executor(self.engine, gateway, self.quality, self.volatile)
+        if not self.embedded:
+            self._keep(self.gate.keep_listening())
         upkeep = Upkeep(self.engine, self.executor, adopts=self._duty.stays_up)
         if self.embedded:
             dispatcher = LocalDispatcher(self.engine, self.executor)
@@ -225,7 +258,7 @@ class Service:
 
     async def _show_presence(self) -> None:
         if self.reach:
-            await self.roster.advertise(self.reach.advert())
+            await self.roster.advertise(self.reach.advert)
         await self.gate.renew_slots()
         if not self.embedded and await self.volatile.bind(self._database_id):
             log.warning("redis_was_wiped")

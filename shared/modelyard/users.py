@@ -1,5 +1,6 @@
 """Who may call. A personal token is shown once, and only its hash is stored."""
 
+import asyncio
 import hashlib
 import hmac
 import time
@@ -26,14 +27,21 @@ class Users:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._trusted: dict[str, tuple[Caller, float]] = {}
+        self._lookups: dict[str, asyncio.Task[Caller]] = {}
 
     async def authenticate(self, token: str, admin_token: str) -> Caller:
-        digest = _digest(token)
-        if hmac.compare_digest(digest, _digest(admin_token)):
+        if hmac.compare_digest(token.encode(), admin_token.encode()):
             return ADMIN
+        digest = _digest(token)
         caller, until = self._trusted.get(digest, (None, 0.0))
         if caller and time.monotonic() < until:
             return caller
+        if digest not in self._lookups:  # one for all the requests that come in meanwhile
+            self._lookups[digest] = asyncio.create_task(self._look_up(digest))
+            self._lookups[digest].add_done_callback(lambda _: self._lookups.pop(digest))
+        return await asyncio.shield(self._lookups[digest])
+
+    async def _look_up(self, digest: str) -> Caller:
         until = time.monotonic() + _TRUSTED_S
         holder = select(users).where(users.c.token_hash == digest)
         if (user := await self._database.read(lambda sql: sql.execute(holder).first())) is None:

@@ -1,15 +1,17 @@
 """The HTTP application: probes, the operations, and MCP if it is given."""
 
+from collections.abc import Awaitable
 from typing import Any
 
 from fastapi import FastAPI, Request
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from modelyard import __version__
 from modelyard.errors import ModelyardError
 from modelyard.service import Service
+from modelyard_api import chat
 from modelyard_api.errors import error_response, plain_error
 from modelyard_api.guard import Guard, allowed_hosts
 from modelyard_api.openapi import BEARER_SCHEME
@@ -22,6 +24,7 @@ class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document.setdefault("components", {})["securitySchemes"] = BEARER_SCHEME
+        document["paths"][chat.PATH] = chat.OPENAPI
         return document | {"security": [{"bearer": []}]}
 
 
@@ -66,4 +69,15 @@ def create_app(
     if mcp:
         app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
     hosts = allowed_hosts(service.catalog.server.allowed_hosts, listening_on)
-    return Guard(app, service, admin_token, hosts)
+    return Guard(_with_chats(app, service) if operations else app, service, admin_token, hosts)
+
+
+def _with_chats(app: ASGIApp, service: Service) -> ASGIApp:
+    completions = service.open_chats()
+
+    def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        if scope["path"] == chat.PATH and scope["method"] == "POST":
+            return chat.serve_chat(completions, scope, receive, send)
+        return app(scope, receive, send)
+
+    return dispatch

@@ -4,6 +4,8 @@ from pydantic import BaseModel
 from starlette.responses import JSONResponse
 
 from modelyard import errors
+from modelyard.chat.choosing import UnknownModel
+from modelyard.chat.failure import Cause, Unanswered
 from modelyard.runs.model import RunError
 
 STATUSES: dict[type[errors.ModelyardError], int] = {
@@ -16,6 +18,19 @@ STATUSES: dict[type[errors.ModelyardError], int] = {
     errors.TooLarge: 413,
     errors.Unavailable: 503,
 }
+_CHAT_STATUSES: dict[Cause, int] = {
+    "rejected": 400,
+    "rate_limited": 429,
+    "provider_failed": 502,
+    "no_provider": 503,
+    "timeout": 504,
+}
+_OPENAI_TYPES = {
+    401: "authentication_error",
+    402: "insufficient_quota",
+    403: "permission_error",
+    429: "rate_limit_error",
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -24,8 +39,22 @@ class ErrorBody(BaseModel):
 
 
 def error_response(error: errors.ModelyardError) -> JSONResponse:
-    status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 500)
+    status = _status_of(error)
     return plain_error(status, error.code, str(error), _HEADERS.get(status), error.facts)
+
+
+def openai_error(error: errors.ModelyardError) -> tuple[int, dict[str, object]]:
+    """The same error with the fields that OpenAI's clients expect."""
+    status = 404 if isinstance(error, UnknownModel) else _status_of(error)
+    type = _OPENAI_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+    fields = {"message": str(error), "type": type, "param": None, "code": error.code}
+    return status, {"error": fields | error.facts}
+
+
+def _status_of(error: errors.ModelyardError) -> int:
+    if isinstance(error, Unanswered):
+        return _CHAT_STATUSES[error.cause]
+    return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 500)
 
 
 def plain_error(

@@ -2,16 +2,21 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from modelyard.clients.local import LocalClient
 from modelyard.errors import Forbidden, ModelyardError, Unauthorized
 from modelyard.service import Service
 from modelyard.validation import brief, check_size
-from modelyard_api.errors import error_response
+from modelyard_api import chat
+from modelyard_api.errors import error_response, openai_error
+
+Headers = dict[bytes, bytes]
 
 OPEN_PATHS = ("/health", "/ready")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -29,27 +34,29 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"] not in OPEN_PATHS:
-            request = Request(scope, receive)
+            headers: Headers = dict(scope["headers"])
             try:
-                self._check_host_and_origin(request)
-                caller = await self.service.users.authenticate(_token(request), self.admin_token)
-                receive = await _within_size_limit(request)
+                self._check_host_and_origin(headers)
+                caller = await self.service.users.authenticate(_token(headers), self.admin_token)
+                if b"transfer-encoding" in headers:
+                    receive = await _read_within_limit(Request(scope, receive))
+                check_size(int(headers.get(b"content-length", 0)), "the request's body")
             except ModelyardError as error:
-                return await error_response(error)(scope, receive, send)
+                return await _refusal(scope["path"], error)(scope, receive, send)
             except ClientDisconnect:
                 return None
-            request.state.client = LocalClient(self.service, caller)
+            scope.setdefault("state", {})["client"] = LocalClient(self.service, caller)
         return await self.app(scope, receive, send)
 
-    def _check_host_and_origin(self, request: Request) -> None:
+    def _check_host_and_origin(self, headers: Headers) -> None:
         """Keeps web pages out, those that rebind their own name to this address included."""
-        host = request.headers.get("host", "").lower()
+        host = _header(headers, b"host").lower()
         if self.hosts is not None and _hostname(f"//{host}") not in self.hosts:
             raise Forbidden(
                 f"this server does not answer to the name {brief(host)}; "
                 "add it to allowed_hosts under [server] in the config file"
             )
-        if (origin := request.headers.get("origin", "").lower()) and not (
+        if (origin := _header(headers, b"origin").lower()) and not (
             origin.partition("://")[2] == host
             or origin in map(str.lower, self.service.catalog.server.allowed_origins)
         ):
@@ -68,6 +75,7 @@ def allowed_hosts(configured: Collection[str], listening_on: str) -> set[str] | 
     }
 
 
+@lru_cache(maxsize=64)
 def _hostname(url: str) -> str | None:
     try:
         return urlsplit(url).hostname
@@ -75,17 +83,25 @@ def _hostname(url: str) -> str | None:
         return None
 
 
-def _token(request: Request) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+def _header(headers: Headers, name: bytes) -> str:
+    return headers.get(name, b"").decode("latin-1")
+
+
+def _token(headers: Headers) -> str:
+    scheme, _, token = _header(headers, b"authorization").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
         raise Unauthorized("this call needs a token; send the header `Authorization: Bearer TOKEN`")
     return token.strip()
 
 
-async def _within_size_limit(request: Request) -> Receive:
-    if "transfer-encoding" not in request.headers:
-        check_size(int(request.headers.get("content-length", 0)), "the request's body")
-        return request.receive
+def _refusal(path: str, error: ModelyardError) -> Response:
+    if path != chat.PATH:
+        return error_response(error)
+    status, body = openai_error(error)
+    return JSONResponse(body, status)
+
+
+async def _read_within_limit(request: Request) -> Receive:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

@@ -49,6 +49,7 @@ def listen(
                 log_level="warning",
                 access_log=False,
                 server_header=False,
+                proxy_headers=False,
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=_REQUEST_GRACE_S,
             )

@@ -20,6 +20,8 @@ from modelyard.validation import Strict
 
 Effort = Literal["low", "medium", "high", "xhigh"]
 Tier = Literal["cheap", "default", "frontier"]
+# "options" is whatever else the chat protocol has and a CLI has not, such as response_format.
+Ability = Literal["tools", "images", "options"]
 Cli = Literal["codex", "gemini", "copilot"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
 
@@ -160,6 +162,7 @@ class Catalog(Strict):
     prices: dict[str, Price] = Field(default_factory=dict)
     effort: dict[Effort, EffortLevel]
     routing: Routing
+    abilities: dict[str, dict[Ability, bool]]
     families: dict[Name, tuple[str, ...]]
     verification: Verification
     council: Council

@@ -11,6 +11,13 @@ from modelyard.repos.jobs import Job, Place
 from modelyard.routing.vocabulary import TaskType
 
 
+class Chat(BaseModel):
+    """A caller's own request, for a worker to relay. A stream goes to a channel, with a ticket."""
+
+    body: dict[str, Any]
+    stream_to: tuple[str, str] | None = None
+
+
 class Call(BaseModel):
     """One prompt and the chain to take it down. `model` is the name that the chain came from."""
 
@@ -28,6 +35,7 @@ class Call(BaseModel):
     insists: bool = False
     place: Place | None = None
     job: Job | None = None
+    chat: Chat | None = None
 
     @property
     def edits_in_place(self) -> bool:
@@ -129,6 +137,7 @@ class Deferred:
     """Not here, or not now: the step goes back to a queue and holds nothing while it waits."""
 
     wait_s: float
+    elsewhere: bool = False
 
 
 Outcome = Answered | HandedBack | Spent | OverBudget | Conflicted | Deferred

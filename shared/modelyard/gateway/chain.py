@@ -1,40 +1,34 @@
 """The chain loop: try each rung in turn, and move on only for a declared failure."""
 
 import asyncio
-import math
 import random
 import secrets
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from modelyard.catalog.schema import CALLER, GIT, Catalog, Effort, Rung
+from modelyard.catalog.schema import CALLER, GIT, Catalog, Rung
 from modelyard.errors import ModelyardError
+from modelyard.gateway.attempts import attempt
 from modelyard.gateway.calls import (
     Answered,
-    Attempt,
     Call,
     Conflicted,
     Deferred,
     HandedBack,
-    Ledger,
-    Need,
     Outcome,
     OverBudget,
     Spent,
-    Walk,
 )
+from modelyard.gateway.errand import Errand, Request
 from modelyard.gateway.gate import Gate, Health, Passage
-from modelyard.gateway.prices import BYTES_PER_TOKEN, cost_of, largest_cost
-from modelyard.gateway.quality import Quality
+from modelyard.gateway.prices import largest_cost
 from modelyard.gateway.reach import Reach
 from modelyard.gateway.roster import Roster
 from modelyard.providers import failures
-from modelyard.providers.cli.session import Watcher
-from modelyard.providers.endpoint import Endpoint
 from modelyard.providers.failures import ProviderFailure
-from modelyard.providers.messages import Completion, Prompt, Usage
+from modelyard.providers.messages import Completion
 from modelyard.repos.git import GitFailed
-from modelyard.repos.jobs import Job, Place
+from modelyard.repos.jobs import Place
 from modelyard.repos.merging import MergeConflict
 
 # A shorter wait is spent in place; a longer one goes back to a queue and frees its worker slot.
@@ -42,39 +36,6 @@ _PATIENCE_S = 1.0
 _POLL_S = 0.05
 _LONGEST_BACKOFF_S = 5.0
 _HOST_POLL_S = 2.0
-
-
-@dataclass(frozen=True)
-class Errand:
-    """A call on its way down a chain, and on whose account."""
-
-    call: Call
-    prompt: Prompt
-    walk: Walk
-    ledger: Ledger
-    urgent: bool
-    owner: str
-    began_at: float = field(default_factory=time.monotonic)
-
-    @property
-    def need(self) -> Need:
-        return Need(self.owner, self.call.place)
-
-    @property
-    def time_left_s(self) -> float:
-        limit = self.call.timeout_s
-        return math.inf if limit is None else self.began_at + limit - time.monotonic()
-
-
-@dataclass
-class _Request:
-    """What is sent to one rung. A rejection may change it for the next try."""
-
-    endpoint: Endpoint | None
-    rung: Rung
-    prompt: Prompt
-    effort: Effort | None
-    sees_repo: bool = False
 
 
 class _NextRung(Exception):
@@ -87,7 +48,6 @@ class Gateway:
     reach: Reach
     roster: Roster
     gate: Gate
-    quality: Quality
 
     async def run(self, errand: Errand) -> Outcome:
         walk = errand.walk
@@ -107,11 +67,13 @@ class Gateway:
         return Spent(reasons) if reasons and walk.met_a_failure else HandedBack(None, reasons)
 
     async def _try_rung(self, errand: Errand, wanted: Rung) -> Outcome:
-        if not (me := self.reach.advert()).serves(wanted, errand.need):
+        if not (me := self.reach.advert).serves(wanted, errand.need):
             return await self._pass_on(errand, wanted)
         if wanted.provider == GIT and errand.call.place:
             return await self._do_chore(errand, wanted, errand.call.place)
-        request = _Request(*self.reach.endpoint_for(wanted), errand.prompt, errand.call.effort)
+        request = Request(
+            *self.reach.endpoint_for(wanted), errand.prompt, errand.call.effort, errand.relay
+        )
         while True:
             if errand.time_left_s <= 0:
                 errand.walk.met_a_failure = True
@@ -127,7 +89,7 @@ class Gateway:
         """A rung that is not served here goes to its worker, is waited for, or is skipped."""
         await self.roster.refresh()
         if any(each.name != self.reach.name for each in self.roster.serving(rung, errand.need)):
-            return Deferred(0)
+            return Deferred(0, elsewhere=True)
         why, place = self.roster.why_unserved(rung, errand.need), errand.call.place
         if place and place.waits:
             errand.ledger.note_progress(f"waiting: {why}")
@@ -160,19 +122,20 @@ class Gateway:
                 return _backed_off(errand, wait_s)
             await asyncio.sleep(wait_s or _POLL_S * random.uniform(0.5, 1.5))
 
-    async def _try_once(
-        self, errand: Errand, request: _Request, passage: Passage
-    ) -> Outcome | None:
+    async def _try_once(self, errand: Errand, request: Request, passage: Passage) -> Outcome | None:
         """One attempt, and what its end means for the rung. None is "try this rung again"."""
         health: Health = "unknown"
         cool_s = 0.0
         try:
             if refusal := await self._reserve(errand, request):
                 return refusal
-            completion = await self._attempt(errand, request, passage.id)
+            completion = await attempt(self.catalog, self.reach, errand, request, passage.id)
             health = "good"
             return _answered(errand, request, completion)
         except ProviderFailure as failure:
+            if errand.relay and errand.relay.has_begun:  # another answer cannot follow half of one
+                health = _health_after(failure)
+                return Spent(f"{request.rung}: {failure}")
             if not errand.call.edits_in_place and _adjust(request, failure):
                 return None
             wait_s = self._retry_wait(errand.call, failure)
@@ -180,7 +143,7 @@ class Gateway:
                 cool_s = wait_s or 0.0
             out_of_retries = errand.walk.retries >= self.catalog.retries.limit
             if wait_s is None or out_of_retries or wait_s >= errand.time_left_s:
-                health = "unknown" if isinstance(failure, failures.CallerFault) else "bad"
+                health = _health_after(failure)
                 errand.walk.met_a_failure = True
                 raise _NextRung(f"{request.rung}: {failure}") from None
         finally:
@@ -200,10 +163,10 @@ class Gateway:
             return min(failure.retry_after or rule.connection_wait_s, rule.max_wait_s)
         return rule.connection_wait_s if isinstance(failure, failures.ConnectionFailed) else None
 
-    async def _reserve(self, errand: Errand, request: _Request) -> Outcome | None:
+    async def _reserve(self, errand: Errand, request: Request) -> Outcome | None:
         usd: float | None = 0.0
         if errand.ledger.capped:
-            size = request.prompt.byte_count()
+            size = request.byte_count()
             usd = largest_cost(self.catalog, request.rung, size, errand.call.max_tokens)
         if usd is None:
             errand.walk.met_an_unknown_price = True
@@ -214,71 +177,8 @@ class Gateway:
         refusal = await errand.ledger.reserve(usd)
         return _backed_off(errand, refusal.wait_s) if isinstance(refusal, Deferred) else refusal
 
-    async def _attempt(self, errand: Errand, request: _Request, id: str) -> Completion:
-        started_at, clock = time.time(), time.monotonic()
-        watcher = Watcher(errand.ledger.note_progress)
 
-        def book(outcome: str, error: str | None, usage: Usage | None, text: str | None) -> Attempt:
-            """`text` is what was generated, for an estimate; None if nothing can be billed."""
-            estimated = usage is None and text is not None
-            if usage is None:
-                usage = Usage(0, 0, cost_usd=0.0) if text is None else _estimate(request, text)
-            attempt = Attempt(
-                id=id,
-                model=str(request.rung),
-                task_type=errand.call.task_type,
-                outcome=outcome,
-                error=error,
-                worker=self.reach.name,
-                started_at=started_at,
-                latency_ms=round((time.monotonic() - clock) * 1000),
-                input_tokens=usage.input_tokens,
-                output_tokens=usage.output_tokens,
-                cost_usd=cost_of(self.catalog, request.rung, usage),
-                estimated=estimated,
-                cached_tokens=usage.cached_tokens,
-                cost_reported=usage.cost_usd is not None,
-                thread=watcher.thread,
-            )
-            errand.ledger.record(attempt)
-            return attempt
-
-        try:
-            completion = await self._complete(errand, request, watcher)
-            request.rung = Rung(request.rung.provider, request.rung.model or completion.model)
-        except ProviderFailure as failure:
-            generated = "" if failure.may_be_billed else None
-            await self.quality.record(book(failure.outcome, str(failure), failure.usage, generated))
-            raise
-        except asyncio.CancelledError:
-            book("cancelled", None, None, "")
-            raise
-        await self.quality.record(book("ok", None, completion.usage, completion.text))
-        return completion
-
-    async def _complete(self, errand: Errand, request: _Request, watcher: Watcher) -> Completion:
-        call, (provider, model) = errand.call, request.rung
-        limit_s = errand.time_left_s
-        if request.endpoint:
-            attempt = self.reach.chat.complete(
-                request.endpoint, model, request.prompt, call.max_tokens, request.effort
-            )
-        else:
-            job, host, timeouts = call.job or Job(), self.reach.host, self.catalog.timeouts
-            usual_s = timeouts.cli_s if errand.urgent else timeouts.cli_job_s
-            limit_s = min(limit_s, job.timeout_s or usual_s)
-            cli = host.clis[provider]
-            request.sees_repo = cli.takes_a_repo(job)
-            repo = host.folder_of(call.place) if call.place and request.sees_repo else None
-            attempt = cli.complete(model, request.prompt, request.effort, job, repo, watcher)
-        try:
-            async with asyncio.timeout(None if limit_s == math.inf else limit_s):
-                return await attempt
-        except TimeoutError:
-            raise failures.OutOfTime(f"no answer within the {limit_s:.4g} s allowed") from None
-
-
-def _answered(errand: Errand, request: _Request, completion: Completion) -> Answered:
+def _answered(errand: Errand, request: Request, completion: Completion) -> Answered:
     notes = [
         f"{each.title} was cut to fit this model."
         for each in request.prompt.attachments
@@ -291,7 +191,11 @@ def _answered(errand: Errand, request: _Request, completion: Completion) -> Answ
     )
 
 
-def _adjust(request: _Request, failure: ProviderFailure) -> bool:
+def _health_after(failure: ProviderFailure) -> Health:
+    return "unknown" if isinstance(failure, failures.CallerFault) else "bad"
+
+
+def _adjust(request: Request, failure: ProviderFailure) -> bool:
     """Change a rejected request so that the same rung may take it, if there is a way."""
     if isinstance(failure, failures.EffortUnsupported) and request.effort:
         request.effort = None  # Copilot and Ollama refuse it for models that do not reason
@@ -307,10 +211,3 @@ def _backed_off(errand: Errand, wait_s: float) -> Deferred:
     errand.walk.throttles += 1
     spread_s = 0 if errand.urgent else min(errand.walk.throttles - 1, _LONGEST_BACKOFF_S)
     return Deferred(wait_s + random.uniform(0, spread_s))
-
-
-def _estimate(request: _Request, text: str) -> Usage:
-    return Usage(
-        input_tokens=-(-request.prompt.byte_count() // BYTES_PER_TOKEN),
-        output_tokens=-(-len(text.encode()) // BYTES_PER_TOKEN),
-    )

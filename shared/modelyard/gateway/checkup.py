@@ -18,7 +18,7 @@ async def check_providers(catalog: Catalog, reach: Reach) -> list[Finding]:
     """Lists models only, so it costs nothing."""
     checks = await asyncio.gather(
         *(_check(catalog, reach, name) for name in reach.endpoints),
-        *(_check_cli(name, cli) for name, cli in reach.host.clis.items()),
+        *(_check_cli(name, reach.host.clis[name]) for name in reach.host.installed),
     )
     return [finding for findings in checks for finding in findings]
 

@@ -1,10 +1,13 @@
 """Breakers, shared 429 waits and provider limits, which every replica honours on its next call.
 
+Trouble with a breaker is pushed to every process from its first failure on, well before it opens.
+So a call to a provider that has no trouble and no limit need not ask Redis at all.
+
 Without Redis the gate stands open: better a call too many than a team that cannot work.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from collections import Counter
+from typing import Literal, NamedTuple
 
 from modelyard.catalog.schema import Catalog, Rung
 from modelyard.gateway.reports import Advert, BreakerState, bucket_of, scope_of
@@ -14,10 +17,10 @@ Admission = Literal["go", "open", "cooling", "full"]
 Health = Literal["good", "bad", "unknown"]
 
 _BUCKETS = "modelyard:breakers"
+_TROUBLED = "modelyard:troubled"
 
 
-@dataclass(frozen=True)
-class Passage:
+class Passage(NamedTuple):
     """One call's way through the gate. `scope` is whose limits apply; `bucket`, whose breaker."""
 
     id: str
@@ -33,20 +36,32 @@ class Passage:
 
 
 class Gate:
-    def __init__(self, catalog: Catalog, volatile: Volatile) -> None:
+    def __init__(self, catalog: Catalog, volatile: Volatile, *, shared: bool) -> None:
         self._catalog = catalog
         self._volatile = volatile
         self._admit = volatile.script("admit")
         self._report = volatile.script("report")
         self._holding_slots: set[Passage] = set()
+        # How often each has been heard of, so that a stale "all clear" is not believed.
+        self._troubled: Counter[str] = Counter()
+        self._hears_of_trouble = not shared
+
+    async def keep_listening(self) -> None:
+        await self._volatile.listen(_TROUBLED, self._note_trouble, self._start_or_stop_hearing)
 
     async def admit(self, passage: Passage, *, urgent: bool) -> tuple[Admission, float]:
         """The verdict, and for how many seconds it will hold if that is known."""
         provider = self._catalog.providers[passage.provider]
+        heard = self._troubled.get(passage.bucket)
+        is_limited = provider.max_concurrency or provider.requests_per_minute
+        if self._hears_of_trouble and not (heard or is_limited):
+            return "go", 0
         keys = [
             _breaker(passage.bucket),
             _slots(passage.scope),
             f"modelyard:starts:{passage.scope}",
+            _BUCKETS,
+            _TROUBLED,
         ]
         arguments = [
             passage.id,
@@ -54,18 +69,26 @@ class Gate:
             _ms(self._catalog.runs.lease_s),
             _share(provider.max_concurrency, urgent),
             _share(provider.requests_per_minute, urgent),
+            passage.bucket,
         ]
         reply = await self._volatile.attempt(lambda: self._admit(keys, arguments))
         verdict: Admission
-        verdict, wait_ms = reply or ("go", 0)
+        verdict, wait_ms, *is_clear = reply or ("go", 0)
+        if is_clear and self._troubled.get(passage.bucket) == heard:
+            del self._troubled[passage.bucket]
         if verdict == "go" and provider.max_concurrency:
             self._holding_slots.add(passage)
         return verdict, wait_ms / 1000
 
     async def report(self, passage: Passage, health: Health, cool_s: float = 0) -> None:
+        if health == "bad" or cool_s:
+            self._note_trouble(passage.bucket)
+        is_quiet = passage.bucket not in self._troubled and passage not in self._holding_slots
+        if self._hears_of_trouble and is_quiet:
+            return
         self._holding_slots.discard(passage)
         bucket, rule = passage.bucket, self._catalog.breaker
-        keys = [_breaker(bucket), _slots(passage.scope), _failures(bucket), _BUCKETS]
+        keys = [_breaker(bucket), _slots(passage.scope), _failures(bucket), _BUCKETS, _TROUBLED]
         arguments = [
             *(passage.id, bucket, health, _ms(cool_s)),
             *(rule.failures, _ms(rule.window_s), _ms(rule.open_s)),
@@ -80,6 +103,15 @@ class Gate:
     async def breakers(self) -> dict[str, BreakerState]:
         """Every breaker that has had a failure since its last success."""
         return await self._volatile.attempt(self._breakers) or {}
+
+    def _note_trouble(self, bucket: str) -> None:
+        self._troubled[bucket] += 1
+
+    async def _start_or_stop_hearing(self, is_listening: bool) -> None:
+        self._hears_of_trouble = False
+        if is_listening:
+            self._troubled.update(await self._volatile.redis.smembers(_TROUBLED))
+            self._hears_of_trouble = True
 
     async def _renew_slots(self) -> None:
         lapses_at = await self._now_ms() + _ms(self._catalog.runs.lease_s)

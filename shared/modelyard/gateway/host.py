@@ -28,17 +28,17 @@ class Host:
         except InvalidRequest as error:
             raise ConfigError(f"--repo: {error}") from None
         self.worktrees = Worktrees(settings.home)
-        self._clis = {
+        self.clis = {
             name: AgentCli(provider, provider.cli, self.worktrees)
             for name, provider in catalog.providers.items()
             if provider.cli and provider.enabled and self.is_open
             if offer.providers is None or name in offer.providers
         }
-        self.clis: dict[str, AgentCli] = {}
+        self.installed: list[str] = []
         self.look_for_clis()
 
     def look_for_clis(self) -> None:
-        self.clis = {name: cli for name, cli in self._clis.items() if cli.program}
+        self.installed = [name for name, cli in self.clis.items() if cli.program]
 
     async def tidy(self) -> None:
         await asyncio.to_thread(self.look_for_clis)

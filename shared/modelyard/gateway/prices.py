@@ -1,11 +1,16 @@
 """What an attempt costs. An unknown price is None, never zero."""
 
+import time
+from functools import lru_cache
+
 from modelyard.catalog.schema import Catalog, Rung
 from modelyard.providers.messages import Usage
 
 BYTES_PER_TOKEN = 4
 # Room for the tokens that a chat template wraps around the messages.
 _TEMPLATE_TOKENS = 64
+# Under this many tokens, no listed price depends on the length of the prompt.
+_LOWEST_TIER = 30_000
 
 
 def cost_of(catalog: Catalog, rung: Rung, usage: Usage) -> float | None:
@@ -33,6 +38,27 @@ def largest_cost(catalog: Catalog, rung: Rung, prompt_bytes: int, max_tokens: in
 
 
 def _listed_cost(price_list: str, model: str, usage: Usage) -> float | None:
+    if usage.input_tokens >= _LOWEST_TIER:
+        return _look_up(price_list, model, usage)
+    if (rates := _rates(price_list, model, int(time.time() // 60))) is None:
+        return None
+    fee, per_input, per_output, per_cached = rates
+    fresh, cached = usage.input_tokens - usage.cached_tokens, usage.cached_tokens
+    return round(
+        fee + fresh * per_input + cached * per_cached + usage.output_tokens * per_output, 12
+    )
+
+
+@lru_cache(maxsize=1024)
+def _rates(price_list: str, model: str, minute: int) -> tuple[float, ...] | None:
+    """A look-up costs a fifth of a whole chat. They last a minute: some go by the time of day."""
+    if (fee := _look_up(price_list, model, Usage(0, 0))) is None:
+        return None
+    probes = (Usage(1000, 0), Usage(0, 1000), Usage(1000, 0, cached_tokens=1000))
+    return fee, *(((_look_up(price_list, model, each) or 0.0) - fee) / 1000 for each in probes)
+
+
+def _look_up(price_list: str, model: str, usage: Usage) -> float | None:
     import genai_prices  # slow to load, and many processes never price anything
 
     counts = genai_prices.Usage(

@@ -7,7 +7,7 @@ modelyard:quality-built       present once the lists have been filled from the r
 
 import json
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from statistics import fmean
 from typing import NamedTuple, Self
 
@@ -29,6 +29,12 @@ class Sample(NamedTuple):
     cost_usd: float | None = None
 
     @classmethod
+    def of(cls, event: Attempt | Verdict) -> Self:
+        if isinstance(event, Verdict):
+            return cls.of_verdict(event.passed)
+        return cls(event.outcome, event.latency_ms, event.cost_usd)
+
+    @classmethod
     def of_verdict(cls, passed: bool) -> Self:
         return cls(_PASSED if passed else _NOT_PASSED)
 
@@ -43,15 +49,16 @@ class Quality:
         self._volatile = volatile
         self._shared = shared
 
-    async def record(self, event: Attempt | Verdict) -> None:
+    async def record(self, events: Iterable[Attempt | Verdict]) -> None:
+        """Oldest first."""
         if not self._shared:
             return
-        if isinstance(event, Verdict):
-            sample = Sample.of_verdict(event.passed)
-        else:
-            sample = Sample(event.outcome, event.latency_ms, event.cost_usd)
-        samples: Samples = {(event.model, event.task_type or ""): [sample]}
-        await self._volatile.attempt(lambda: self._add(samples, replace=False))
+        samples: Samples = defaultdict(list)
+        for event in reversed(list(events)):
+            if len(kept := samples[event.model, event.task_type or ""]) < WINDOW:
+                kept.append(Sample.of(event))
+        if samples:
+            await self._volatile.attempt(lambda: self._add(samples, replace=False))
 
     async def report(
         self, from_record: Callable[[], Awaitable[Samples]]

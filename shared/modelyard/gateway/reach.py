@@ -35,15 +35,18 @@ class Reach:
         self.detector = LocalDetector(catalog, settings, self.chat)
         self.local: LocalServer | None = None
         self._serves_local = only is None or LOCAL in only
+        self.advert = self._make_advert()
 
     async def detect_local(self) -> None:
         if self._serves_local:
             self.local = await self.detector.detect()
+            self.advert = self._make_advert()
 
     async def reread_keys(self) -> set[str]:
         """Returns the providers that have come within reach."""
         before = set(self.endpoints)
         await asyncio.to_thread(self._read_keys)
+        self.advert = self._make_advert()
         return self.endpoints.keys() - before
 
     def endpoint_for(self, rung: Rung) -> tuple[Endpoint | None, Rung]:
@@ -53,14 +56,14 @@ class Reach:
             return self.detector.endpoint(self.local), Rung(LOCAL, model)
         return self.endpoints.get(rung.provider), rung
 
-    def advert(self) -> Advert:
+    def _make_advert(self) -> Advert:
         return Advert(
             name=self.name,
             providers=list(self.endpoints),
             key_sources=self._key_sources,
             local=self.local,
             host=self.host.id,
-            clis=list(self.host.clis),
+            clis=self.host.installed,
             repos=self.host.repos,
             owner=self.owner,
             embedded=self.embedded,
@@ -89,7 +92,7 @@ class Reach:
                     f"{name} can read this whole machine, so say whose prompts it may run: "
                     "add --owner USER, or --share on a machine that is set aside for that"
                 )
-            if asked.cli and name not in self.host.clis:
+            if asked.cli and name not in self.host.installed:
                 raise ConfigError(
                     f"{name} is not installed: put `{asked.command or asked.cli}` on PATH"
                 )

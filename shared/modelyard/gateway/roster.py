@@ -1,7 +1,7 @@
 """Which workers there are and what each serves, so that front-ends need no provider keys.
 
 modelyard:workers        a hash from each worker's name to its newest advertisement
-modelyard:workers-since  when the first of them was made
+modelyard:workers-since  when anybody first looked for them
 """
 
 import time
@@ -33,13 +33,13 @@ class Roster:
         async def send() -> None:
             stamped = advert.model_copy(update={"sent_at": await self._volatile.now()})
             await self._volatile.redis.hset(_WORKERS, advert.name, stamped.model_dump_json())
-            await self._volatile.redis.set(_SINCE, stamped.sent_at, nx=True)
 
         self._known[advert.name] = (advert, time.monotonic())
         await self._volatile.attempt(send)
 
     async def refresh(self) -> None:
         if time.monotonic() - self._read_at >= _FRESH_S:
+            self._read_at = time.monotonic()
             await self._volatile.attempt(self._read)
 
     @property
@@ -93,7 +93,8 @@ class Roster:
         pipeline = redis.pipeline(transaction=False).time().hgetall(_WORKERS).get(_SINCE)
         (seconds, microseconds), entries, since = await pipeline.execute()
         redis_now, now = seconds + microseconds / 1e6, time.monotonic()
-        self._read_at = now
+        if since is None:
+            await redis.set(_SINCE, redis_now, nx=True)
         self._complete_at = now + _ROLL_CALL_S - (redis_now - float(since or redis_now))
         for name, entry in entries.items():
             advert = Advert.model_validate_json(entry)

@@ -28,6 +28,7 @@ class ModelEntry(BaseModel):
 
     id: str
     object: Literal["model"] = "model"
+    created: int = 0
     name: str
     owned_by: str
     available: bool
@@ -56,8 +57,18 @@ async def list_models(service: Service, caller: Caller, request: NoArguments) ->
     conditions = await service.conditions(caller=caller)
     breakers = await service.gate.breakers()
     names = [*model_names(service.catalog), *(f"{LOCAL}:{id}" for id in conditions.local_models)]
+    entries = [_entry(service, Need(caller.name), name, breakers) for name in dict.fromkeys(names)]
+    auto = ModelEntry(
+        id="auto",
+        name="auto",
+        owned_by="modelyard",
+        available=any(entry.available for entry in entries),
+        status="routed for each task",
+        tool="consult",
+        best_for="letting the task decide",
+    )
     return ModelList(
-        data=[_entry(service, Need(caller.name), name, breakers) for name in dict.fromkeys(names)],
+        data=[auto, *entries],
         breakers=breakers,
         note=None if conditions.providers else NO_PROVIDERS,
     )

@@ -1,8 +1,13 @@
 """A provider as this process reaches it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import AnyStr
 
 from modelyard.catalog.schema import Provider
+from modelyard.providers import failures
+from modelyard.providers.messages import Completion
 
 
 @dataclass(frozen=True)
@@ -12,11 +17,28 @@ class Endpoint:
     key: str | None = field(default=None, repr=False)
     truncates_silently: bool = False
 
-    @property
+    @cached_property
     def headers(self) -> dict[str, str]:
         bearer = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         return self.provider.headers | bearer
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: AnyStr) -> AnyStr:
         # A short key is a placeholder such as "none", and would match ordinary words.
-        return text.replace(self.key, "[key]") if self.key and len(self.key) >= 8 else text
+        if not self.key or len(self.key) < 8:
+            return text
+        if isinstance(text, bytes):
+            return text.replace(self.key.encode(), b"[key]")
+        return text.replace(self.key, "[key]")
+
+    def check_prompt_was_read(
+        self, prompt_bytes: Callable[[], int], completion: Completion
+    ) -> None:
+        """Ollama drops what its context cannot hold, and only the token count gives it away."""
+        usage = completion.usage
+        # Text runs to about four bytes a token, and no context is smaller than a thousand tokens.
+        if self.truncates_silently and usage and 1000 <= usage.input_tokens < prompt_bytes() / 8:
+            raise failures.PromptTooLong(
+                f"the server read only {usage.input_tokens} tokens of the prompt; "
+                "raise OLLAMA_CONTEXT_LENGTH",
+                usage=usage,
+            )

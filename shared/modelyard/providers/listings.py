@@ -1,11 +1,12 @@
 """Ask a provider which models it has."""
 
+from aiohttp import ClientResponse
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from modelyard.providers import failures
 from modelyard.providers.endpoint import Endpoint
 from modelyard.providers.inventory import ListedModel
-from modelyard.providers.openai_chat import OpenAIChat
+from modelyard.providers.openai_chat import OpenAIChat, read_body
 
 
 class _Entry(BaseModel):
@@ -41,10 +42,13 @@ async def list_models(
 async def fetch_with_key(
     chat: OpenAIChat, endpoint: Endpoint, path: str, deadline_s: float
 ) -> bytes:
-    response, body = await chat.fetch(endpoint, path, deadline_s)
+    return await chat.fetch(endpoint, path, deadline_s, _read_unless_refused)
+
+
+async def _read_unless_refused(response: ClientResponse) -> bytes:
     # Gemini answers a bad key with 400.
-    if response.status_code in (400, 401, 403):
-        raise failures.AuthFailed(f"the key was refused (HTTP {response.status_code})")
-    if response.status_code >= 500:
-        raise failures.ProviderUnavailable(f"HTTP {response.status_code}")
-    return body
+    if response.status in (400, 401, 403):
+        raise failures.AuthFailed(f"the key was refused (HTTP {response.status})")
+    if response.status >= 500:
+        raise failures.ProviderUnavailable(f"HTTP {response.status}")
+    return await read_body(response)

@@ -1,106 +1,143 @@
 """The one adapter for every provider that speaks OpenAI's chat protocol."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from io import BytesIO
+from ipaddress import ip_address
+from typing import Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import httpx
-from httpx_aiohttp import HttpxAiohttpClient
 from pydantic_core import to_json
+from yarl import URL
 
 from modelyard import __version__
 from modelyard.catalog.schema import Effort, Timeouts
 from modelyard.providers import failures
 from modelyard.providers.endpoint import Endpoint
 from modelyard.providers.messages import Completion, Prompt
-from modelyard.providers.replies import read_completion
+from modelyard.providers.replies import Reading
 from modelyard.text import one_line
 
+T = TypeVar("T")
+Reader = Callable[[aiohttp.ClientResponse], Awaitable[T]]
+
 MAX_REPLY_BYTES = 64 * 1024 * 1024
-_LOOPBACK = ("all://127.0.0.1", "all://localhost", "all://[::1]")
+STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 class OpenAIChat:
     def __init__(self, timeouts: Timeouts) -> None:
         self._timeouts = timeouts
-        # httpx's own pool is quadratic in its connections; aiohttp's is not.
-        self._http = HttpxAiohttpClient(
-            timeout=httpx.Timeout(None, connect=timeouts.connect_s),
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
-            headers={"User-Agent": f"modelyard/{__version__}"},
-            # What is meant for this machine never goes through the environment's proxy.
-            mounts=dict.fromkeys(_LOOPBACK),
+        self._proxies = getproxies()
+        self._address = cache(self._find_address)
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+            timeout=aiohttp.ClientTimeout(total=None, connect=timeouts.connect_s),
+            headers={"User-Agent": f"modelyard/{__version__}", "Content-Type": "application/json"},
+            cookie_jar=aiohttp.DummyCookieJar(),
         )
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self._http.close()
 
     async def complete(
         self, endpoint: Endpoint, model: str, prompt: Prompt, max_tokens: int, effort: Effort | None
     ) -> Completion:
+        async def read(response: aiohttp.ClientResponse) -> Completion:
+            reading = Reading(response.status, response.headers, endpoint.provider.error_codes)
+            completion = reading.whole(await read_body(response))
+            endpoint.check_prompt_was_read(prompt.byte_count, completion)
+            return replace(completion, text=endpoint.redact(completion.text))
+
+        body = {"messages": prompt.messages(), "max_tokens": max_tokens}
+        streaming = STREAMING if endpoint.provider.stream else {}
+        return await self.attempt(endpoint, model, body | streaming, effort, read)
+
+    async def attempt(
+        self,
+        endpoint: Endpoint,
+        model: str,
+        body: dict[str, Any],
+        effort: Effort | None,
+        read: Reader[Completion],
+    ) -> Completion:
         """Make one attempt. Raises a `ProviderFailure`, whose text never holds the key."""
         provider = endpoint.provider
-        body: dict[str, Any] = {
-            "model": model,
-            "messages": prompt.messages(),
-            "max_tokens": max_tokens,
-            **provider.body,
-            **(provider.effort.get(effort, {}) if effort else {}),
-        }
-        if provider.stream:
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        effort_fields = provider.effort.get(effort, {}) if effort else {}
+        sent = to_json({**provider.body, **effort_fields, **body, "model": model})
         try:
-            response, content = await self.fetch(
-                endpoint, "/chat/completions", self._timeouts.attempt_s, to_json(body)
-            )
-            completion = read_completion(
-                response.status_code, response.headers, content, provider.error_codes
+            return await self.fetch(
+                endpoint, "/chat/completions", self._timeouts.attempt_s, read, sent
             )
         except failures.ProviderFailure as failure:
             printable = endpoint.redact(failure.message).encode(errors="replace").decode()
             failure.message = one_line(printable.replace("\0", " "), 400)
             raise
-        if endpoint.truncates_silently:
-            _check_prompt_was_read(prompt, completion)
-        return replace(completion, text=endpoint.redact(completion.text))
 
     async def fetch(
-        self, endpoint: Endpoint, path: str, deadline_s: float, json_body: bytes | None = None
-    ) -> tuple[httpx.Response, bytes]:
+        self,
+        endpoint: Endpoint,
+        path: str,
+        deadline_s: float,
+        read: Reader[T],
+        json_body: bytes | None = None,
+    ) -> T:
         """GET or POST under one total deadline, which keep-alive bytes cannot extend."""
-        method, headers = "GET", endpoint.headers
-        if json_body is not None:
-            method, headers = "POST", headers | {"Content-Type": "application/json"}
-        response, content = None, bytearray()
+        response = None
         try:
-            async with (
-                asyncio.timeout(deadline_s),
-                self._http.stream(
-                    method, endpoint.base_url + path, headers=headers, content=json_body
-                ) as response,
-            ):
-                async for chunk in response.aiter_bytes():
-                    content += chunk
-                    if len(content) > MAX_REPLY_BYTES:
-                        raise failures.BrokenReply("the reply is over the limit of 64 MB")
-        except TimeoutError:
-            raise failures.TimedOut(f"no complete reply within {deadline_s:g} s") from None
-        except (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError) as error:
+            url, proxy = self._address(endpoint.base_url + path)
+            async with asyncio.timeout(deadline_s):
+                response = await self._http.request(
+                    "GET" if json_body is None else "POST",
+                    url,
+                    headers=endpoint.headers,
+                    data=json_body and _payload(json_body),
+                    proxy=proxy,
+                    allow_redirects=False,
+                )
+                return await read(response)
+        except (aiohttp.ClientError, ValueError) as error:
             cause = endpoint.redact(str(error)) or type(error).__name__
             if response is None:
                 raise failures.ConnectionFailed(f"cannot connect: {cause}") from None
             raise failures.BrokenReply(f"the reply broke off: {cause}") from None
-        return response, bytes(content)
+        except TimeoutError:
+            raise failures.TimedOut(f"no complete reply within {deadline_s:g} s") from None
+        finally:
+            if response is not None:  # this closes the connection of a reply that is left unread
+                response.release()
+
+    def _find_address(self, address: str) -> tuple[URL, str | None]:
+        """Looked up once: aiohttp's own look at the environment takes a thread for each call."""
+        url = URL(address)
+        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
+        is_direct = not proxy or _is_loopback(url.host or "") or proxy_bypass(url.host or "")
+        return url, None if is_direct else proxy if "://" in str(proxy) else f"http://{proxy}"
 
 
-def _check_prompt_was_read(prompt: Prompt, completion: Completion) -> None:
-    """Ollama drops what its context cannot hold, and only the token count gives it away."""
-    usage = completion.usage
-    # Text runs to about four bytes a token, and no context is smaller than a thousand tokens.
-    if usage and 1000 <= usage.input_tokens < prompt.byte_count() / 8:
-        raise failures.PromptTooLong(
-            f"the server read only {usage.input_tokens} tokens of the prompt; "
-            "raise OLLAMA_CONTEXT_LENGTH",
-            usage=usage,
-        )
+async def read_body(response: aiohttp.ClientResponse) -> bytes:
+    parts, size = [], 0
+    while not response.content.at_eof():
+        parts.append(await response.content.readany())
+        check_reply_size(size := size + len(parts[-1]))
+    return b"".join(parts)
+
+
+def check_reply_size(size: int) -> None:
+    if size > MAX_REPLY_BYTES:
+        raise failures.BrokenReply("the reply is over the limit of 64 MB")
+
+
+def _payload(body: bytes) -> bytes | aiohttp.BytesIOPayload:
+    """aiohttp wants a large body in pieces, so that sending it does not hold up the loop."""
+    return body if len(body) < 2**20 else aiohttp.BytesIOPayload(BytesIO(body))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,11 +1,10 @@
-"""Read a chat completion, whole or streamed. Only a finished, non-empty answer counts as one."""
+"""Read a chat completion, whole or as it streams. Only a finished, non-empty answer counts."""
 
 import json
+import math
 import re
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
-
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from modelyard.providers import failures
 from modelyard.providers.error_bodies import classify, find_error
@@ -26,132 +25,154 @@ _FAILING_FINISHES: dict[str, type[failures.ProviderFailure]] = {
 # Local servers without a reasoning parser leave the model's thoughts at the head of the content.
 _LEADING_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
 _EVENT_BOUNDARY = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_OTHER_ANSWERS = frozenset({"tool_calls", "function_call", "audio", "images"})
+_THOUGHTS = frozenset({"reasoning", "reasoning_content"})
 
-_Count = Annotated[int, Field(ge=0, lt=2**31)]
+EventKind = Literal["part", "usage", "none"]
 
 
-class _Content(BaseModel):
-    content: Any = None
-    refusal: Any = None
+class Reading:
+    """With `text_only`, a reply that has nothing but tool calls is an empty one."""
 
-    @field_validator("content")
-    @classmethod
-    def _as_text(cls, content: Any) -> str:
-        if isinstance(content, list):
-            parts = (part for part in content if isinstance(part, dict))
-            return "".join(
-                str(part.get("text", "")) for part in parts if part.get("type") == "text"
+    def __init__(
+        self,
+        status: int,
+        headers: Mapping[str, str],
+        error_codes: Mapping[str, str],
+        *,
+        text_only: bool = True,
+    ) -> None:
+        # MiniMax answers a request for a stream with plain JSON when it fails, so ask the reply.
+        content_type = headers.get("content-type", "")
+        self.streamed = status == 200 and content_type.startswith("text/event-stream")
+        self.has_content = False
+        self.usage: Usage | None = None
+        self._status, self._headers, self._error_codes = status, headers, error_codes
+        self._text_only, self._has_other_answer = text_only, False
+        self._pieces: list[str] = []
+        self._finish_reason = ""
+        self._unread: list[bytes] = []
+
+    @property
+    def text(self) -> str:
+        # A stream may split a surrogate pair between chunks, and a token limit may leave half.
+        text = "".join(self._pieces)
+        if text.isascii():
+            return text
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+    def whole(self, body: bytes) -> Completion:
+        if self.streamed:
+            for event in self.events_in(body + b"\n\n"):
+                self.take_event(event)
+        else:
+            self._take(body)
+        return self.finish()
+
+    def events_in(self, chunk: bytes) -> list[bytes]:
+        """The events that `chunk` completes."""
+        self._unread.append(chunk)
+        if b"\n" not in chunk and b"\r" not in chunk:
+            return []
+        data = b"".join(self._unread)
+        *events, rest = _EVENT_BOUNDARY.split(data) if b"\r" in data else data.split(b"\n\n")
+        self._unread = [rest]
+        return events
+
+    def take_event(self, event: bytes) -> EventKind:
+        lines = [line[5:] for line in event.splitlines() if line.startswith(b"data:")]
+        payload = b"\n".join(lines).strip()
+        return self._take(payload) if payload and payload != b"[DONE]" else "none"
+
+    def finish(self) -> Completion:
+        usage = self.usage
+        if self.streamed and not self._finish_reason:
+            raise failures.BrokenReply(
+                "the stream closed before the answer was finished", usage=usage
             )
-        if content is None or isinstance(content, str):
-            return content or ""
-        raise ValueError("content is not text")
+        if not self._pieces:
+            raise failures.BrokenReply("the reply has no choices", usage=usage)
+        text = _LEADING_THOUGHTS.sub("", self.text)
+        cut_short = self._finish_reason in ("length", "max_tokens")
+        if not text.strip() and (self._text_only or not self._has_other_answer):
+            cause = "; its reasoning used every token, so raise max_tokens" if cut_short else ""
+            raise failures.EmptyAnswer(f"the model gave no answer{cause}", usage=usage)
+        return Completion(text, cut_short, usage)
 
-
-class _Choice(BaseModel):
-    message: _Content | None = None
-    delta: _Content | None = None
-    finish_reason: str | None = None
-
-
-class _Chunk(BaseModel):
-    choices: list[_Choice] | None = None
-
-
-class _CachedTokens(BaseModel):
-    cached_tokens: _Count | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: _Count
-    completion_tokens: _Count = 0
-    total_tokens: _Count = 0
-    prompt_tokens_details: _CachedTokens | None = None
-    cost: float | None = Field(None, ge=0, allow_inf_nan=False)
-
-
-def read_completion(
-    status: int, headers: Mapping[str, str], body: bytes, error_codes: Mapping[str, str]
-) -> Completion:
-    # MiniMax answers a request for a stream with plain JSON when it fails, so ask the reply.
-    streamed = status == 200 and headers.get("content-type", "").startswith("text/event-stream")
-    pieces: list[str] = []
-    finish_reason, usage, has_choice = None, None, False
-    for payload in _event_payloads(body) if streamed else [body]:
+    def _take(self, payload: bytes) -> EventKind:
         decoded = _decode(payload)
-        usage = _usage_in(decoded) or usage
-        error = find_error(decoded)
-        if error or status != 200:
+        reported = decoded.get("usage") if isinstance(decoded, dict) else None
+        if reported:
+            self.usage = _usage_from(reported) or self.usage
+        if (error := find_error(decoded)) or self._status != 200:
             failure = classify(
-                status,
+                self._status,
                 error or {"message": payload[:20_000].decode(errors="replace")},
-                retry_after=headers.get("retry-after"),
-                error_codes=error_codes,
+                retry_after=self._headers.get("retry-after"),
+                error_codes=self._error_codes,
             )
-            failure.usage = usage
+            failure.usage = self.usage
             raise failure
-        if choice := _first_choice(decoded, usage):
-            has_choice = True
-            finish_reason = choice.finish_reason or finish_reason
-            part = choice.message or choice.delta or _Content()
-            if part.refusal:
-                raise failures.Refused(f"the model refused: {part.refusal}", usage=usage)
-            pieces.append(part.content or "")
-    if streamed and not finish_reason:
-        raise failures.BrokenReply("the stream closed before the answer was finished", usage=usage)
-    if not has_choice:
-        raise failures.BrokenReply("the reply has no choices", usage=usage)
-    return _judge("".join(pieces), (finish_reason or "stop").lower(), usage)
+        try:
+            choices = decoded.get("choices") or ()
+            for choice in choices:
+                self._take_choice(choice)
+        except (AttributeError, TypeError):
+            raise failures.BrokenReply(
+                "the reply is not a chat completion", usage=self.usage
+            ) from None
+        return "usage" if reported and not choices else "part"
+
+    def _take_choice(self, choice: dict[str, Any]) -> None:
+        part = choice.get("message") or choice.get("delta") or {}
+        if refusal := part.get("refusal"):
+            raise failures.Refused(f"the model refused: {refusal}", usage=self.usage)
+        if reason := (choice.get("finish_reason") or "").lower():
+            # Gemini appends its own category, as in "content_filter: RECITATION".
+            if kind := _FAILING_FINISHES.get(reason.partition(":")[0]):
+                raise kind(f"the model stopped with reason {reason!r}", usage=self.usage)
+            self._finish_reason = reason
+        self._pieces.append(text := _text_of(part.get("content")))
+        if not text or len(part) > 1:
+            self._has_other_answer = self._has_other_answer or any(map(part.get, _OTHER_ANSWERS))
+        self.has_content = (
+            self.has_content
+            or bool(text.strip())
+            or self._has_other_answer
+            or any(map(part.get, _THOUGHTS))
+        )
 
 
-def _judge(content: str, finish_reason: str, usage: Usage | None) -> Completion:
-    # Gemini appends its own category, as in "content_filter: RECITATION".
-    if kind := _FAILING_FINISHES.get(finish_reason.partition(":")[0]):
-        raise kind(f"the model stopped with reason {finish_reason!r}", usage=usage)
-    # A stream may split a surrogate pair between chunks, and a token limit may leave half of one.
-    content = content.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    text = _LEADING_THOUGHTS.sub("", content)
-    cut_short = finish_reason in ("length", "max_tokens")
-    if not text.strip():
-        cause = "; its reasoning used every token, so raise max_tokens" if cut_short else ""
-        raise failures.EmptyAnswer(f"the model gave no answer{cause}", usage=usage)
-    return Completion(text, cut_short, usage)
-
-
-def _event_payloads(body: bytes) -> Iterator[bytes]:
-    for event in _EVENT_BOUNDARY.split(body):
-        lines = (line[5:] for line in event.splitlines() if line.startswith(b"data:"))
-        if (payload := b"\n".join(lines).strip()) and payload != b"[DONE]":
-            yield payload
+def _text_of(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list):
+        raise TypeError("content is not text")
+    parts = (part for part in content if isinstance(part, dict))
+    return "".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")
 
 
 def _decode(payload: bytes) -> Any:
     try:
-        return json.loads(payload)
+        return json.loads(payload.decode())
     except (ValueError, RecursionError):
         return None
 
 
-def _first_choice(decoded: Any, usage: Usage | None) -> _Choice | None:
-    try:
-        choices = _Chunk.model_validate(decoded).choices
-    except ValidationError:
-        raise failures.BrokenReply("the reply is not a chat completion", usage=usage) from None
-    return choices[0] if choices else None
-
-
-def _usage_in(decoded: Any) -> Usage | None:
+def _usage_from(usage: Any) -> Usage | None:
     """Unreadable usage is no reason to throw a paid answer away: it is estimated instead."""
-    if not (isinstance(decoded, dict) and decoded.get("usage")):
-        return None
     try:
-        usage = _Usage.model_validate(decoded["usage"])
-    except ValidationError:
-        return None
-    details = usage.prompt_tokens_details or _CachedTokens()
-    return Usage(
-        input_tokens=usage.prompt_tokens,
+        read, cost = int(usage["prompt_tokens"]), usage.get("cost")
         # Gemini bills its thinking, but counts it only in the total.
-        output_tokens=max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens),
-        cached_tokens=min(details.cached_tokens or 0, usage.prompt_tokens),
-        cost_usd=usage.cost,
-    )
+        written = max(
+            int(usage.get("completion_tokens", 0)), int(usage.get("total_tokens", 0)) - read
+        )
+        cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+        cost = None if cost is None else float(cost)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        return None
+    if min(read, written, cached) < 0 or max(read, written) >= 2**31:
+        return None
+    if cost is not None and not 0 <= cost < math.inf:
+        return None
+    return Usage(read, written, min(cached, read), cost)

@@ -11,6 +11,7 @@ from modelyard.repos.changes import summary
 from modelyard.repos.git import SLOW_S, GitFailed, git, git_text
 from modelyard.repos.jobs import BranchOrder
 from modelyard.repos.merging import keep, make_branch, merged, release
+from modelyard.repos.snapshot import SnapshotOrder
 
 Done = tuple[str, dict[str, Any]]
 
@@ -37,4 +38,14 @@ def branch(repo: Path, text: str) -> Done:
     return stat or "No file was changed.", facts | summary(repo, base, tip)
 
 
-CHORES: dict[str, Callable[[Path, str], Done]] = {"start": start, "branch": branch}
+def snapshot(repo: Path, text: str) -> Done:
+    from modelyard.repos.snapshot_reader import read_snapshot  # pathspec is slow to load
+
+    return read_snapshot(repo, SnapshotOrder.model_validate_json(text)).model_dump_json(), {}
+
+
+CHORES: dict[str, Callable[[Path, str], Done]] = {
+    "start": start,
+    "branch": branch,
+    "snapshot": snapshot,
+}

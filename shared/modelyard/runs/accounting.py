@@ -1,5 +1,6 @@
 """Attempts, what they cost, and the budgets that they are held to."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -7,20 +8,15 @@ from sqlalchemy import Connection, bindparam, func, select, update
 
 from modelyard.gateway.calls import Attempt, Deferred, OverBudget, Verdict
 from modelyard.runs.change import STEPS_OF_THE_RUN, Change, Run
-from modelyard.storage.dialects import upsert
-from modelyard.storage.tables import attempts, spend, steps, users
+from modelyard.storage.dialects import NOW, upsert
+from modelyard.storage.tables import allowances, attempts, spend, steps, users
 from modelyard.text import dollars
 
 _RESERVATION_WAIT_S = 0.25
 
-_AMOUNTS = (
-    "attempts",
-    "succeeded",
-    "unpriced_attempts",
-    "input_tokens",
-    "output_tokens",
-    "cost_usd",
-)
+_DAY_S = 86400
+
+_AMOUNTS = [column.name for column in spend.c if not column.primary_key]
 _BOOK = upsert(attempts, lambda new: new.on_conflict_do_nothing().returning(attempts.c.id))
 _ADD_TO_SPEND = upsert(
     spend,
@@ -34,7 +30,13 @@ _LOCK_BUDGET = (
 )
 _RESERVED = select(func.coalesce(func.sum(steps.c.reserved_usd), 0.0)).where(steps.c.due_at > 0)
 _RESERVED_BY_RUN = _RESERVED.where(STEPS_OF_THE_RUN)
-_RESERVED_BY_OWNER = _RESERVED.where(steps.c.owner == bindparam("owner"))
+_ALLOWED = select(func.coalesce(func.sum(allowances.c.usd), 0.0)).where(
+    allowances.c.owner == bindparam("owner"), allowances.c.due_at > NOW
+)
+_RESERVED_BY_OWNER = select(
+    _RESERVED.where(steps.c.owner == bindparam("owner")).scalar_subquery()
+    + _ALLOWED.scalar_subquery()
+)
 _SPENT_SINCE = select(func.sum(spend.c.cost_usd)).where(
     spend.c.owner == bindparam("owner"), spend.c.day >= bindparam("day")
 )
@@ -43,24 +45,31 @@ _SPENT_SINCE = select(func.sum(spend.c.cost_usd)).where(
 def record_attempts(change: Change, run: Run, step_id: str, made: Sequence[Attempt]) -> None:
     """It can be repeated, and needs no lease: a fenced worker's calls were paid for too."""
     sql, step = change.sql, {"run_id": run.id, "step_id": step_id}
+    new = [each for each in made if sql.scalar(_BOOK[sql.dialect.name], each.model_dump() | step)]
+    run.cost_usd += sum(attempt.cost_usd or 0.0 for attempt in new)
+    run.unpriced_attempts += sum(attempt.cost_usd is None for attempt in new)
+    add_to_spend(sql, run.owner, new)
+
+
+def add_to_spend(sql: Connection, owner: str, made: Sequence[Attempt]) -> None:
+    by_row = defaultdict(list)
+    for attempt in made:
+        ended_at = attempt.started_at + attempt.latency_ms / 1000
+        by_row[ended_at // _DAY_S, attempt.model].append(attempt)
     # In one order for everybody, or two transactions could each hold the row the other wants.
-    for attempt in sorted(made, key=lambda attempt: (_day(attempt), attempt.model)):
-        if sql.scalar(_BOOK[sql.dialect.name], attempt.model_dump() | step):
-            cost_usd, unpriced = attempt.cost_usd or 0.0, int(attempt.cost_usd is None)
-            run.cost_usd += cost_usd
-            run.unpriced_attempts += unpriced
-            amounts = (
-                1,
-                int(attempt.outcome == "ok"),
-                unpriced,
-                attempt.input_tokens,
-                attempt.output_tokens,
-                cost_usd,
-            )
-            key = {"owner": run.owner, "day": _day(attempt), "model": attempt.model}
-            sql.execute(
-                _ADD_TO_SPEND[sql.dialect.name], key | dict(zip(_AMOUNTS, amounts, strict=True))
-            )
+    for (day, model), alike in sorted(by_row.items()):
+        row = {
+            "owner": owner,
+            "day": datetime.fromtimestamp(day * _DAY_S, UTC).strftime("%F"),
+            "model": model,
+            "attempts": len(alike),
+            "succeeded": sum(each.outcome == "ok" for each in alike),
+            "unpriced_attempts": sum(each.cost_usd is None for each in alike),
+            "input_tokens": sum(each.input_tokens for each in alike),
+            "output_tokens": sum(each.output_tokens for each in alike),
+            "cost_usd": sum(each.cost_usd or 0.0 for each in alike),
+        }
+        sql.execute(_ADD_TO_SPEND[sql.dialect.name], row)
 
 
 def record_verdict(change: Change, verdict: Verdict | None) -> None:
@@ -93,13 +102,17 @@ def check_budgets(
     if monthly_budget is not None:
         # Reservations first: one that is settled between the two reads is then counted twice,
         # which only delays this call, and never not at all.
-        reserved = change.sql.execute(_RESERVED_BY_OWNER, {"owner": run.owner}).scalar_one()
+        reserved = reserved_by(change.sql, run.owner)
         spent = spent_this_month(change.sql, run.owner)
         if refusal := monthly_refusal(run.owner, monthly_budget, spent, usd):
             return OverBudget(refusal)
         crowded = crowded or spent + reserved + usd > monthly_budget
     # Calls in flight mostly cost far less than they reserved, so there may be room after them.
     return Deferred(_RESERVATION_WAIT_S) if crowded else None
+
+
+def reserved_by(sql: Connection, owner: str) -> float:
+    return float(sql.execute(_RESERVED_BY_OWNER, {"owner": owner}).scalar_one())
 
 
 def spent_this_month(sql: Connection, owner: str) -> float:
@@ -118,10 +131,4 @@ def _refusal(limit: str, spent: float, usd: float, remedy: str) -> str:
     return (
         f"{limit} does not cover this call: {dollars(spent)} is spent and the call could cost "
         f"{dollars(usd)}; {remedy}"
-    )
-
-
-def _day(attempt: Attempt) -> str:
-    return datetime.fromtimestamp(attempt.started_at + attempt.latency_ms / 1000, UTC).strftime(
-        "%F"
     )

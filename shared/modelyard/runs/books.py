@@ -20,16 +20,20 @@ class Books:
     def __init__(self, engine: Engine, lease: Lease) -> None:
         self.capped = lease.capped
         self.unbooked: list[Attempt] = []
-        self.latest: Attempt | None = None
+        self.attempts: list[Attempt] = []
         self._progress: list[str] = []
         self._has_news = False
         self._engine = engine
         self._lease = lease
         self._claimed_at = time.monotonic()
 
+    @property
+    def latest(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts else None
+
     def record(self, attempt: Attempt) -> None:
         self.unbooked.append(attempt)
-        self.latest = attempt
+        self.attempts.append(attempt)
 
     def note_progress(self, line: str) -> None:
         self._progress, self._has_news = [*self._progress, line][-_PROGRESS_LINES:], True

@@ -19,7 +19,10 @@ from modelyard.gateway.calls import (
     OverBudget,
     Spent,
 )
-from modelyard.gateway.chain import Errand, Gateway
+from modelyard.gateway.chain import Gateway
+from modelyard.gateway.chunks import WorkersRelay
+from modelyard.gateway.errand import Errand
+from modelyard.gateway.quality import Quality
 from modelyard.runs import leases
 from modelyard.runs.books import Books
 from modelyard.runs.change import Change, Effects, Ticket
@@ -28,6 +31,7 @@ from modelyard.runs.leases import Lease, Settled
 from modelyard.runs.model import MOVING, StepResult
 from modelyard.runs.sweep import INTERRUPTED_EDIT, mark_host_alive
 from modelyard.runs.workflow import Again, Briefing, Ending
+from modelyard.storage.volatile import Volatile
 
 T = TypeVar("T")
 _Sequel = Ending | Again | Deferred
@@ -39,9 +43,11 @@ log = structlog.get_logger()
 
 
 class Executor:
-    def __init__(self, engine: Engine, gateway: Gateway) -> None:
+    def __init__(
+        self, engine: Engine, gateway: Gateway, quality: Quality, volatile: Volatile
+    ) -> None:
         self._engine = engine
-        self._gateway = gateway
+        self._gateway, self._quality, self._volatile = gateway, quality, volatile
         self._walks: dict[str, tuple[Lease, asyncio.Task[_Sequel]]] = {}
         self._only_for = None if gateway.reach.embedded else gateway.reach.owner
         self._accepting = True
@@ -96,7 +102,10 @@ class Executor:
             while not walk.done():
                 await asyncio.wait([walk], timeout=_PROGRESS_EVERY_S)
                 await books.flush_progress()
-            return await self._store(lease, books.unbooked, _sequel_of(lease, walk, books))
+            sequel = _sequel_of(lease, walk, books)
+            verdict = None if isinstance(sequel, Deferred) else sequel.verdict
+            await self._quality.record([*books.attempts, *filter(None, [verdict])])
+            return await self._store(lease, books.unbooked, sequel)
         finally:
             walk.cancel()
             del self._walks[lease.token]
@@ -105,12 +114,15 @@ class Executor:
         workflow = self._engine.workflows[lease.kind]
         if isinstance(briefing := workflow.brief(lease.turn), Ending):
             return briefing
-        errand = Errand(
-            briefing.call, briefing.prompt, lease.walk, books, lease.urgent, lease.owner
-        )
+        call = briefing.call
+        relay = WorkersRelay(call.chat, self._volatile) if call.chat else None
+        errand = Errand(call, briefing.prompt, lease.walk, books, lease.urgent, lease.owner, relay)
         if isinstance(outcome := await self._gateway.run(errand), Deferred):
             return outcome
-        return workflow.judge(lease.turn, _ending_of(briefing, outcome), books.latest)
+        ending = _ending_of(briefing, outcome)
+        if relay:
+            ending.result.details = relay.details()
+        return workflow.judge(lease.turn, ending, books.latest)
 
     async def _store(self, lease: Lease, made: list[Attempt], sequel: _Sequel) -> Settled | None:
         async def commit(work: Callable[..., T], last: object) -> T:
@@ -125,8 +137,6 @@ class Executor:
         ):
             log.info("step_fenced", run=lease.run_id, step=lease.step_id)
             return None
-        if sequel.verdict:
-            await self._gateway.quality.record(sequel.verdict)
         if isinstance(sequel, Again):
             return None
         log.debug("step_settled", run=lease.run_id, step=lease.step_id, status=sequel.status)

@@ -1,5 +1,6 @@
 """Set a run moving again: take what the caller gives, and reopen every step that has no answer."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import select
@@ -81,6 +82,11 @@ def _reopen(
     phase_ids = open_phases(change, run, {row.id: row.depth for row in reopened})
     outstanding = {row.id for row in (*reopened, *unsettled)}
     unmet = {row.id: len(outstanding.intersection(row.needs)) for row in (*reopened, *unsettled)}
+    # A step that a workflow added later is not yet among the dependents of those that it needs.
+    dependents = defaultdict(list)
+    for row in (*reopened, *unsettled):
+        for needed in row.needs:
+            dependents[needed].append(row.id)
     change.sql.execute(
         UPDATE_STEP.values(host=run.host, result=None, lost_leases=0, times_sent=1),
         [
@@ -89,6 +95,7 @@ def _reopen(
                 "step": row.id,
                 "status": "pending" if unmet[row.id] else "ready",
                 "unmet": unmet[row.id],
+                "dependents": dependents[row.id],
                 "phase_id": phase_ids.get(row.depth),
                 "walk": {"rungs": row.chain, "place": row.place},
             }

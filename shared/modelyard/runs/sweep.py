@@ -13,7 +13,7 @@ from modelyard.runs.model import MOVING, UNSETTLED, RunError, StepResult
 from modelyard.runs.scheduling import REPUBLISH_AFTER_S, UNCLAIMED, release, settle
 from modelyard.runs.workflow import Ending
 from modelyard.storage.dialects import NOW, upsert
-from modelyard.storage.tables import hosts, phases, runs, steps
+from modelyard.storage.tables import attempts, hosts, phases, runs, steps
 
 Repair = Callable[[Change], object]
 
@@ -23,6 +23,7 @@ INTERRUPTED_EDIT = (
 )
 _LONGEST_REPUBLISH_S = 15.0
 _BATCH = 1000
+_CHAT_SAMPLES_KEPT_S = 86400
 _MARK_ALIVE = upsert(
     hosts,
     lambda new: new.values(seen_at=NOW).on_conflict_do_update(
@@ -72,6 +73,8 @@ def republish_all(change: Change) -> None:
 def prune(change: Change) -> bool:
     """Delete a batch of the runs that are past retention. True if there may be more."""
     change.sql.execute(delete(hosts).where(hosts.c.seen_at < NOW - 3600))
+    of_chats = attempts.c.run_id.is_(None) & (attempts.c.started_at < NOW - _CHAT_SAMPLES_KEPT_S)
+    change.sql.execute(delete(attempts).where(of_chats))
     if change.limits.retention_days is None:
         return False
     cutoff = NOW - change.limits.retention_days * 86400

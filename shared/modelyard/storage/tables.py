@@ -142,8 +142,9 @@ attempts = Table(
     "attempts",
     metadata,
     Column("id", String, primary_key=True),
-    _run_id(),
-    Column("step_id", String, nullable=False),
+    # Null for a chat that a front-end served itself.
+    Column("run_id", String, ForeignKey("runs.id", ondelete="CASCADE")),
+    Column("step_id", String),
     Column("model", String, nullable=False),
     Column("task_type", String),
     Column("outcome", String, nullable=False),
@@ -161,6 +162,16 @@ attempts = Table(
     Column("passed", Boolean),  # null unless its answer was verified
     Index("attempts_by_step", "run_id", "step_id"),
     Index("attempts_by_age", "started_at"),
+)
+
+# The part of a user's budget that one front-end has set aside for chats, until `due_at`.
+allowances = Table(
+    "allowances",
+    metadata,
+    Column("owner", String, primary_key=True),
+    Column("holder", String, primary_key=True),
+    Column("usd", Double, nullable=False),
+    Column("due_at", Double, nullable=False),
 )
 
 # Whether a person upheld a verdict. It outlives its run, so that calibration does.

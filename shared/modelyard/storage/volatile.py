@@ -1,7 +1,9 @@
 """Redis, or its in-process stand-in. No run depends on it, so no caller waits long for it."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any, TypeVar
 
@@ -19,6 +21,7 @@ Script = Callable[..., Awaitable[Any]]
 
 TIMEOUT_S = 2.0
 _RETRY_AFTER_S = 1.0
+_PING_AFTER_S = 1.0
 _DATABASE_ID = "modelyard:database"
 
 log = structlog.get_logger()
@@ -56,6 +59,31 @@ class Volatile:
             return await self.require(work)
         except Unavailable:
             return None
+
+    async def listen(
+        self,
+        channel: str,
+        on_message: Callable[[str], None],
+        on_change: Callable[[bool], Awaitable[None]] | None = None,
+    ) -> None:
+        """Until cancelled. `on_change` is told each time that listening starts, and stops."""
+        while True:
+            with suppress(RedisError, OSError, Unavailable):
+                async with self.redis.pubsub() as subscription:
+                    await subscription.subscribe(channel)
+                    silences = 0
+                    while silences < 2:
+                        message = await subscription.get_message(timeout=_PING_AFTER_S)
+                        silences = 0 if message else silences + 1
+                        if message is None:  # a connection can die without a word
+                            await subscription.ping()
+                        elif message["type"] == "message":
+                            on_message(message["data"])
+                        elif message["type"] == "subscribe" and on_change:  # a reconnect too
+                            await on_change(True)
+            if on_change:
+                await on_change(False)
+            await asyncio.sleep(_RETRY_AFTER_S / 4)
 
     async def now(self) -> float:
         """Redis's clock, which all replicas share."""

@@ -110,7 +110,7 @@ class Router:
         return role
 
     def named_chain(self, name: str, conditions: Conditions) -> list[Rung]:
-        chain = self._resolve(name, conditions)
+        chain = self.chain_of(name, conditions)
         first, listed = chain[0], conditions.local_models
         # A mistyped local model must not send its prompt on to a hosted one.
         if name == f"{LOCAL}:{first.model}" and listed and not pick_model(listed, first.model):
@@ -135,18 +135,18 @@ class Router:
         entry = self.catalog.models.get(name)
         if conditions.unattended and entry and entry.unattended:
             name, reason = entry.unattended, f"{reason}; unattended, {entry.unattended} stands in"
-        chain = self._resolve(name, conditions)
+        chain = self.chain_of(name, conditions)
         if conditions.local_only and chain[0].provider != CALLER and not self._is_local(chain[0]):
             name, reason = LOCAL, f"{reason}; local_only keeps it on a local model"
-            chain = self._resolve(LOCAL, conditions)
+            chain = self.chain_of(LOCAL, conditions)
         if name == LOCAL:
-            chain += self._resolve(cell, conditions)
+            chain += self.chain_of(cell, conditions)
         # Every chain ends with the caller, so with no caller it ends with the caller's stand-in.
         if conditions.unattended:
             chain += expand(self.catalog, [_LAST_RESORT], unattended=True)
         return name, reason, self.permitted(list(dict.fromkeys(chain)), conditions)
 
-    def _resolve(self, name: str, conditions: Conditions) -> list[Rung]:
+    def chain_of(self, name: str, conditions: Conditions) -> list[Rung]:
         tier = self.catalog.level(conditions.effort).tier
         return resolve(self.catalog, name, tier=tier, unattended=conditions.unattended)
 

@@ -4,7 +4,9 @@
 -- KEYS[2]  slots:    as in admit.lua
 -- KEYS[3]  failures: a sorted set of the breaker's recent failures, scored by time
 -- KEYS[4]  buckets:  the set of breakers that have failures, for reports
-local breaker, slots, failures, buckets = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+-- KEYS[5]  troubled: the set of those, and of breakers that may be cooling; each addition is
+--                    also published on the channel of that name
+local breaker, slots, failures, buckets, troubled = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local call, bucket, health = ARGV[1], ARGV[2], ARGV[3] -- "good", "bad" or "unknown"
 local cool_ms, threshold = tonumber(ARGV[4]), tonumber(ARGV[5])
 local window_ms, open_ms = tonumber(ARGV[6]), tonumber(ARGV[7])
@@ -16,6 +18,10 @@ local state = redis.call('HMGET', breaker, 'open_until', 'probe', 'cool_until')
 local is_open, is_probe = state[1], state[2] == call
 
 redis.call('ZREM', slots, call)
+if health == 'bad' or cool_ms > 0 then
+  redis.call('SADD', troubled, bucket)
+  redis.call('PUBLISH', troubled, bucket)
+end
 if cool_ms > 0 and now + cool_ms > tonumber(state[3] or 0) then
   redis.call('HSET', breaker, 'cool_until', now + cool_ms)
 end

@@ -11,6 +11,14 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "allowances",
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=False),
+        sa.Column("usd", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "holder"),
+    )
+    op.create_table(
         "feedback",
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("owner", sa.String(), nullable=False),
@@ -84,8 +92,8 @@ def upgrade() -> None:
     op.create_table(
         "attempts",
         sa.Column("id", sa.String(), nullable=False),
-        sa.Column("run_id", sa.String(), nullable=False),
-        sa.Column("step_id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("step_id", sa.String(), nullable=True),
         sa.Column("model", sa.String(), nullable=False),
         sa.Column("task_type", sa.String(), nullable=True),
         sa.Column("outcome", sa.String(), nullable=False),

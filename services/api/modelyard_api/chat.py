@@ -1,0 +1,154 @@
+"""POST /v1/chat/completions. It is plain ASGI: FastAPI's routing would cost as much as the call."""
+
+import asyncio
+import json
+from typing import Any
+from urllib.parse import quote
+
+import structlog
+from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
+
+from modelyard.chat import request as chat_request
+from modelyard.chat.completions import Completions
+from modelyard.errors import ModelyardError
+from modelyard.providers.relay import as_event
+from modelyard_api.errors import openai_error
+
+PATH = "/v1/chat/completions"
+OPENAPI = {
+    "post": {
+        "operationId": "chat_completions",
+        "summary": "Chat completions",
+        "description": "OpenAI's chat protocol. Fields that are not listed pass through.",
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/json": {
+                    "schema": {
+                        "type": "object",
+                        "required": ["messages"],
+                        "properties": {
+                            "messages": {"type": "array", "items": {"type": "object"}},
+                            "model": {"type": "string", "default": "auto"},
+                            "stream": {"type": "boolean"},
+                            "context": {"type": "string"},
+                            "effort": {"type": "string"},
+                            "local_only": {"type": "boolean"},
+                            "max_cost_usd": {"type": "number"},
+                        },
+                    }
+                }
+            },
+        },
+        "responses": {"default": {"description": "A completion, a stream or an error."}},
+    }
+}
+
+_JSON = (b"content-type", b"application/json")
+_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
+# Listening for the client's leaving takes a task, which a quick call is spared.
+_LISTEN_AFTER_S = 0.1
+
+log = structlog.get_logger()
+
+
+async def serve_chat(completions: Completions, scope: Scope, receive: Receive, send: Send) -> None:
+    if (raw := await _body(receive)) is None:
+        return
+    caller, answer, departure = scope["state"]["client"].caller, _Answer(send), _Departure(receive)
+    try:
+        request = chat_request.parse(raw)
+        call, answer.routing = await completions.choose(caller, request)
+        sink = answer.stream if request.streams else None
+        rung, body = await completions.complete(caller, request, call, sink)
+        await (answer.end_stream(b"data: [DONE]\n\n") if sink else answer.whole(rung, body))
+    except asyncio.CancelledError:
+        if not departure.has_happened:
+            raise
+    except ModelyardError as error:
+        await answer.fail(error)
+    except Exception:
+        log.exception("chat_crashed")
+        await answer.fail(ModelyardError("Modelyard failed; its log has the details"))
+    finally:
+        departure.stop_listening()
+
+
+async def _body(receive: Receive) -> bytes | None:
+    parts = []
+    while (message := await receive())["type"] == "http.request":
+        parts.append(message.get("body", b""))
+        if not message.get("more_body"):
+            return b"".join(parts)
+    return None
+
+
+class _Departure:
+    """Cancels the request's task, and with it the call upstream, if the client leaves."""
+
+    def __init__(self, receive: Receive) -> None:
+        self.has_happened = False
+        self._receive, self._request = receive, asyncio.current_task()
+        self._pending: asyncio.TimerHandle | asyncio.Task[None]
+        self._pending = asyncio.get_running_loop().call_later(_LISTEN_AFTER_S, self._start)
+
+    def stop_listening(self) -> None:
+        self._pending.cancel()
+
+    def _start(self) -> None:
+        self._pending = asyncio.create_task(self._listen())
+
+    async def _listen(self) -> None:
+        await self._receive()  # the body has been read, so only a disconnect is left to come
+        self.has_happened = True
+        if self._request:
+            self._request.cancel()
+
+
+class _Answer:
+    def __init__(self, send: Send) -> None:
+        self.routing: dict[str, Any] | None = None
+        self._send, self._is_streaming = send, False
+
+    async def whole(self, rung: str, body: bytes) -> None:
+        if self.routing:
+            body = self._with_routing(rung, body)
+        await self._respond(200, [_JSON, _model_header(rung)], body)
+
+    async def stream(self, rung: str, events: bytes) -> None:
+        if not self._is_streaming:
+            self._is_streaming = True
+            headers = [*_STREAM, _model_header(rung)]
+            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+            if self.routing:
+                events = self._with_routing(rung, events)
+        await self._send({"type": "http.response.body", "body": events, "more_body": True})
+
+    async def end_stream(self, event: bytes) -> None:
+        await self._send({"type": "http.response.body", "body": event})
+
+    async def fail(self, error: ModelyardError) -> None:
+        status, body = openai_error(error)
+        if self._is_streaming:
+            await self.end_stream(as_event(body))
+        else:
+            await self._respond(status, [_JSON], json.dumps(body).encode())
+
+    async def _respond(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
+        headers.append((b"content-length", b"%d" % len(body)))
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        await self._send({"type": "http.response.body", "body": body})
+
+    def _with_routing(self, rung: str, text: bytes) -> bytes:
+        """`text` holds a JSON object that has fields, and `_routing` goes in as its first."""
+        routing = to_json({**(self.routing or {}), "provider": rung})
+        return text.replace(b"{", b'{"_routing":%b,' % routing, 1)
+
+
+def _model_header(rung: str) -> tuple[bytes, bytes]:
+    return b"x-modelyard-model", quote(rung, safe=":/@").encode()

@@ -1,0 +1,74 @@
+"""The chain for a chat request. Nobody is there to take a hand-back, so it is unattended."""
+
+from typing import Any, NamedTuple
+
+from modelyard.catalog.abilities import takes
+from modelyard.catalog.schema import CALLER, LOCAL, Ability, Rung
+from modelyard.chat.request import AUTO, ChatRequest
+from modelyard.errors import InvalidRequest
+from modelyard.gateway.calls import Call
+from modelyard.workflows.router import Conditions, Router
+
+_FOR_IMAGES = "vision"
+
+
+class UnknownModel(InvalidRequest):
+    code = "model_not_found"
+
+
+class Choice(NamedTuple):
+    call: Call
+    # Why, if it was left to routing.
+    routing: dict[str, Any] | None = None
+
+
+def choose(router: Router, request: ChatRequest, conditions: Conditions) -> Choice:
+    if request.model != AUTO:
+        try:
+            chain = router.named_chain(request.model, conditions)
+        except InvalidRequest as error:
+            kind = InvalidRequest if conditions.local_only else UnknownModel
+            raise kind(str(error), param="model") from None
+        return Choice(_call(router, request, conditions, request.model, chain))
+    route = router.route(request.task(), conditions)
+    chain = route.rungs
+    if "images" in request.needs:
+        chain += router.permitted(router.chain_of(_FOR_IMAGES, conditions), conditions)
+    call = _call(router, request, conditions, route.model, chain)
+    call.task_type = route.task_type
+    routing = {
+        "complexity": route.complexity,
+        "taskType": route.task_type,
+        "reason": route.reason,
+        "features": route.features.model_dump(),
+        "intent": route.intent,
+        "effort": request.effort,
+    }
+    return Choice(call, {name: value for name, value in routing.items() if value is not None})
+
+
+def _call(
+    router: Router, request: ChatRequest, conditions: Conditions, model: str, chain: list[Rung]
+) -> Call:
+    chain = [rung for rung in dict.fromkeys(chain) if rung.provider != CALLER]
+    if request.needs:
+        chain = _able(router, request.needs, model, _with_local_ids(chain, conditions))
+    return Call(model=model, chain=chain, text="", max_tokens=0, effort=request.effort)
+
+
+def _with_local_ids(chain: list[Rung], conditions: Conditions) -> list[Rung]:
+    """What "whichever local model" can take is known only of each one."""
+    listed = [Rung(LOCAL, id) for id in conditions.local_models if "embed" not in id.lower()]
+    return [each for rung in chain for each in (listed if rung == (LOCAL, "") else [rung])]
+
+
+def _able(router: Router, needs: tuple[Ability, ...], model: str, chain: list[Rung]) -> list[Rung]:
+    for need in needs:
+        if not (chain := [rung for rung in chain if takes(router.catalog, rung, need)]):
+            what = "response_format, n or attachments" if need == "options" else need
+            raise InvalidRequest(
+                f"no rung of {model} is known to take {what}; name another model, "
+                "or say that one does under [abilities] in the config file",
+                param="model",
+            )
+    return chain

@@ -1,0 +1,33 @@
+"""A chat that no rung answered."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from modelyard.errors import ModelyardError
+from modelyard.gateway.calls import Attempt
+
+Cause = Literal["rejected", "rate_limited", "timeout", "no_provider", "provider_failed"]
+
+_CAUSES: dict[str, Cause] = {
+    **dict.fromkeys(["rejected", "too_long", "refused", "effort_unsupported"], "rejected"),
+    "rate_limited": "rate_limited",
+    "timeout": "timeout",
+}
+
+
+class Unanswered(ModelyardError):
+    """Its `cause` is the one that all of its attempts share, if there is one."""
+
+    code = "no_answer"
+
+    def __init__(
+        self, reason: str, attempts: Sequence[Attempt], cause: Cause | None = None
+    ) -> None:
+        shown = {"model", "outcome", "error", "latency_ms"}
+        super().__init__(reason, attempts=[each.model_dump(include=shown) for each in attempts])
+        causes: set[Cause] = {
+            _CAUSES.get(attempt.outcome, "provider_failed") for attempt in attempts
+        }
+        if len(causes) > 1:
+            causes = {"provider_failed"}
+        self.cause: Cause = cause or (causes.pop() if causes else "no_provider")
