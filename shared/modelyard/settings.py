@@ -2,10 +2,11 @@
 
 import secrets
 import socket
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import platformdirs
 from pydantic import AfterValidator, Field, ValidationError, field_validator
@@ -48,6 +49,10 @@ class Settings(BaseSettings):
     admin_token: str | None = Field(None, repr=False)
     url: HttpUrl | None = None
     token: str | None = Field(None, repr=False)
+    log_format: Literal["json", "text"] = Field(
+        default_factory=lambda: "text" if sys.stderr.isatty() else "json"
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     local_base_url: HttpUrl | None = Field(None, validation_alias="LOCAL_MODEL_BASE_URL")
     local_provider: str | None = Field(None, validation_alias="LOCAL_MODEL_PROVIDER")
     council_timeout_multiplier: float = Field(

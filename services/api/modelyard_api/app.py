@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from modelyard import __version__
@@ -14,6 +14,7 @@ from modelyard.service import Service
 from modelyard_api import chat
 from modelyard_api.errors import error_response, plain_error
 from modelyard_api.guard import Guard, allowed_hosts
+from modelyard_api.metrics import metrics
 from modelyard_api.openapi import BEARER_SCHEME
 from modelyard_api.routes import operation_routes
 
@@ -66,6 +67,7 @@ def create_app(
 
     if operations:
         app.include_router(operation_routes())
+        app.add_api_route("/metrics", metrics, response_class=PlainTextResponse)
     if mcp:
         app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
     hosts = allowed_hosts(service.catalog.server.allowed_hosts, listening_on)

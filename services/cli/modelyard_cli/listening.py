@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import structlog
 import uvicorn
 import uvloop
 
@@ -21,6 +22,8 @@ from modelyard_api.app import create_app
 
 # Requests that wait on a run can last for minutes, and their callers can pick the run up again.
 _REQUEST_GRACE_S = 5
+
+log = structlog.get_logger()
 
 
 def listen(
@@ -46,7 +49,7 @@ def listen(
                 create_app(service, admin_token, host, operations=api, mcp=endpoint),
                 lifespan="off",
                 ws="none",
-                log_level="warning",
+                log_config=None,  # its records go where ours do
                 access_log=False,
                 server_header=False,
                 proxy_headers=False,
@@ -94,4 +97,7 @@ async def _greet(service: Service, url: str, mcp: bool) -> None:
         )
     elif not (await service.conditions(caller=ADMIN)).providers:
         lines.append(NO_PROVIDERS)
-    print("\n".join(lines), file=sys.stderr)
+    if settings.log_format == "json":
+        log.info("listening", message=lines[0], hints=[line.strip() for line in lines[1:]])
+    else:
+        print("\n".join(lines), file=sys.stderr)

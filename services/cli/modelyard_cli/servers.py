@@ -1,6 +1,5 @@
 """Commands that start a process which stays up, and `migrate`."""
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -101,7 +100,9 @@ def migrate() -> None:
 
 def _start_up() -> "Setup":
     from modelyard.logs import configure_logging
+    from modelyard.settings import Settings
     from modelyard.startup import Setup
 
-    configure_logging(logging.INFO)
-    return Setup.load()
+    settings = Settings.from_environment()
+    configure_logging(settings.log_level, as_json=settings.log_format == "json")
+    return Setup.load(settings)

@@ -5,8 +5,9 @@ modelyard:workers-since  when anybody first looked for them
 """
 
 import time
+from collections.abc import Iterable
 
-from modelyard.catalog.schema import GIT, LOCAL, Catalog, Rung
+from modelyard.catalog.schema import CALLER, GIT, LOCAL, Catalog, Rung
 from modelyard.gateway.calls import Need
 from modelyard.gateway.reports import Advert
 from modelyard.providers.inventory import LocalServer
@@ -59,6 +60,15 @@ class Roster:
             if found := [each for each in self.workers(alive=alive) if each.serves(rung, need)]:
                 return found
         return []
+
+    def first_served(self, rungs: Iterable[Rung], need: Need) -> Rung | None:
+        """The first rung that a worker serves, unless a hand-back comes before it."""
+        for rung in rungs:
+            if rung.provider == CALLER:
+                break
+            if self.serving(rung, need):
+                return rung
+        return None
 
     def local_servers(self, user: str | None) -> dict[str, LocalServer]:
         usable = (advert for advert in self.workers() if advert.takes_steps_of(user))

@@ -4,6 +4,8 @@ import time
 from contextlib import suppress
 from functools import partial
 
+import structlog
+
 from modelyard.errors import Unavailable
 from modelyard.gateway.calls import Attempt, Deferred, OverBudget
 from modelyard.runs import leases
@@ -12,6 +14,10 @@ from modelyard.runs.leases import Lease
 
 _JUST_CLAIMED_S = 0.05
 _PROGRESS_LINES = 4
+# Not `error`, in which a provider may quote the prompt.
+_LOGGED = {"model", "outcome", "latency_ms", "cost_usd"}
+
+log = structlog.get_logger()
 
 
 class Books:
@@ -32,6 +38,7 @@ class Books:
         return self.attempts[-1] if self.attempts else None
 
     def record(self, attempt: Attempt) -> None:
+        log.info("attempt", **attempt.model_dump(include=_LOGGED))
         self.unbooked.append(attempt)
         self.attempts.append(attempt)
 

@@ -20,7 +20,6 @@ from celery.exceptions import BackendError
 from kombu.exceptions import ChannelError, KombuError
 from redis import RedisError
 
-from modelyard.catalog.schema import CALLER
 from modelyard.gateway.roster import Roster
 from modelyard.runs import celery_app
 from modelyard.runs.change import Effects, PhaseRef, Ticket
@@ -86,15 +85,13 @@ class CeleryDispatcher:
 
     def _queue_for(self, ticket: Ticket) -> str:
         """The queue of the first rung that a worker serves. Any worker can hand a step back."""
-        for rung in ticket.rungs:
-            if rung.provider == CALLER:
-                break
-            if workers := self._roster.serving(rung, ticket.need):
-                if any(each.owner is None and rung.provider in each.providers for each in workers):
-                    return celery_app.provider_queue(rung.provider)
-                # A user's own host comes before a shared one.
-                own = [worker for worker in workers if worker.owner]
-                return celery_app.worker_queue(random.choice(own or workers).name)
+        rung = self._roster.first_served(ticket.rungs, ticket.need)
+        if rung and (workers := self._roster.serving(rung, ticket.need)):
+            if any(each.owner is None and rung.provider in each.providers for each in workers):
+                return celery_app.provider_queue(rung.provider)
+            # A user's own host comes before a shared one.
+            own = [worker for worker in workers if worker.owner]
+            return celery_app.worker_queue(random.choice(own or workers).name)
         able = [w for w in self._roster.workers(alive=True) if w.takes_steps_of(ticket.need.owner)]
         if able and all(worker.owner for worker in able):
             return celery_app.worker_queue(able[0].name)

@@ -59,12 +59,14 @@ class Executor:
         if not self._accepting:
             return None
         self._executions.add(asyncio.current_task())
+        # Each execution is a task of its own, so this marks all that is logged for it, and no more.
+        structlog.contextvars.bind_contextvars(run=ticket.run_id, step=ticket.step_id)
         try:
             claim = partial(leases.claim, ticket=ticket, only_for=self._only_for)
             lease = await self._engine.change(claim, priority_of(ticket.urgent))
             return await self._work(lease) if isinstance(lease, Lease) else lease
         except Unavailable as error:
-            log.warning("step_left_to_sweep", run=ticket.run_id, step=ticket.step_id, cause=error)
+            log.warning("step_left_to_sweep", cause=error)
             return None
         finally:
             self._executions.discard(asyncio.current_task())
@@ -93,7 +95,7 @@ class Executor:
             await asyncio.wait([task for task in self._executions if task], timeout=0.05)
 
     async def _work(self, lease: Lease) -> Settled | None:
-        log.debug("step_claimed", run=lease.run_id, step=lease.step_id)
+        log.debug("step_claimed")
         books = Books(self._engine, lease)
         walk = asyncio.create_task(self._take_turn(lease, books))
         # The lease is renewed until the result is stored, however long the database takes.
@@ -135,11 +137,11 @@ class Executor:
         if not await commit(
             leases.go_again if isinstance(sequel, Again) else leases.finish, sequel
         ):
-            log.info("step_fenced", run=lease.run_id, step=lease.step_id)
+            log.info("step_fenced")
             return None
         if isinstance(sequel, Again):
             return None
-        log.debug("step_settled", run=lease.run_id, step=lease.step_id, status=sequel.status)
+        log.info("step_settled", status=sequel.status, model=sequel.result.model)
         return Settled(sequel.status, sequel.result.model)
 
     def _abort_stopped_runs(self, effects: Effects) -> None:
@@ -161,7 +163,7 @@ def _sequel_of(lease: Lease, walk: asyncio.Task[_Sequel], books: Books) -> _Sequ
         with suppress(asyncio.CancelledError, Unavailable):
             return walk.result()
     except Exception as bug:
-        log.exception("step_crashed", run=lease.run_id, step=lease.step_id)
+        log.exception("step_crashed")
         error = f"Modelyard failed ({type(bug).__name__}); the worker's log has the details"
         return Ending("failed", StepResult(model=lease.turn.call.model, error=error))
     if lease.turn.call.edits_in_place and books.latest:

@@ -197,6 +197,7 @@ def _put_back(
     record_attempts(change, run, lease.step_id, made)
     queued = UNCLAIMED | {
         "status": "queued",
+        "queued_at": run.now + wait_s,
         "due_at": run.now + (wait_s or REPUBLISH_AFTER_S),
         "times_sent": 0 if wait_s else 1,
     }

@@ -49,7 +49,7 @@ _NEXT_READY = (
     .limit(_ROOM)
     .with_for_update(skip_locked=True)
 )
-_QUEUE = UPDATE_STEP.values(status="queued", due_at=NOW + REPUBLISH_AFTER_S)
+_QUEUE = UPDATE_STEP.values(status="queued", queued_at=NOW, due_at=NOW + REPUBLISH_AFTER_S)
 
 _SETTLED_COLUMNS = (*TICKET_COLUMNS, steps.c.status, steps.c.dependents)
 _SETTLE = UPDATE_STEP.where(HELD).returning(*_SETTLED_COLUMNS)

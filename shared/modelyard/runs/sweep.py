@@ -133,6 +133,7 @@ def _reap(change: Change, run_id: str) -> None:
         wait_s = random.uniform(0, change.limits.lease_s * (lost - 2)) if lost > 2 else -1
         queued = {
             "status": "queued",
+            "queued_at": run.now + wait_s,
             "due_at": run.now + wait_s,
             "times_sent": 0,
             "lost_leases": lost,

@@ -8,7 +8,7 @@ from functools import partial
 import structlog
 
 from modelyard.errors import ModelyardError
-from modelyard.runs import sweep
+from modelyard.runs import sweep, tally
 from modelyard.runs.engine import Engine
 from modelyard.runs.executor import Executor
 
@@ -38,6 +38,9 @@ class Upkeep:
             await self._engine.change(repair, "upkeep")
 
     async def prune(self) -> None:
+        # First, so that the metrics keep the attempts that are about to go.
+        while await self._engine.change(lambda change: tally.add_batch(change.sql), "bulk"):
+            pass
         while await self._engine.change(sweep.prune, "bulk"):
             pass
 

@@ -15,6 +15,7 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    text,
 )
 
 metadata = MetaData()
@@ -121,6 +122,7 @@ steps = Table(
     Column("lease_token", String),
     # Queued: when to publish it again. Running: when its lease ends. Otherwise null.
     Column("due_at", Double),
+    Column("queued_at", Double),  # from when a worker could last have taken it
     Column("times_sent", Integer, nullable=False),
     Column("lost_leases", Integer, nullable=False),
     Column("reserved_usd", Double, nullable=False),
@@ -138,6 +140,7 @@ steps = Table(
     Index("steps_by_phase", "phase_id"),
 )
 
+_UNTALLIED = text("tallied IS NULL")
 attempts = Table(
     "attempts",
     metadata,
@@ -160,8 +163,25 @@ attempts = Table(
     Column("cost_reported", Boolean, nullable=False),
     Column("thread", String),
     Column("passed", Boolean),  # null unless its answer was verified
+    Column("tallied", Boolean),  # null until it is in `attempt_totals`
     Index("attempts_by_step", "run_id", "step_id"),
     Index("attempts_by_age", "started_at"),
+    Index("attempts_to_tally", "id", postgresql_where=_UNTALLIED, sqlite_where=_UNTALLIED),
+)
+
+# What the metrics count. It outlives the attempts, so that no counter goes backwards.
+attempt_totals = Table(
+    "attempt_totals",
+    metadata,
+    Column("model", String, primary_key=True),
+    Column("outcome", String, primary_key=True),
+    Column("slower_than_ms", Integer, primary_key=True),
+    Column("attempts", BigInteger, nullable=False),
+    Column("unpriced_attempts", BigInteger, nullable=False),
+    Column("latency_ms", BigInteger, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cost_nanos", Double, nullable=False),
 )
 
 # The part of a user's budget that one front-end has set aside for chats, until `due_at`.

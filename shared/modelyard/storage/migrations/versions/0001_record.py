@@ -109,6 +109,7 @@ def upgrade() -> None:
         sa.Column("cost_reported", sa.Boolean(), nullable=False),
         sa.Column("thread", sa.String(), nullable=True),
         sa.Column("passed", sa.Boolean(), nullable=True),
+        sa.Column("tallied", sa.Boolean(), nullable=True),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -156,6 +157,7 @@ def upgrade() -> None:
         sa.Column("after_any", sa.Boolean(), nullable=False),
         sa.Column("lease_token", sa.String(), nullable=True),
         sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("queued_at", sa.Double(), nullable=True),
         sa.Column("times_sent", sa.Integer(), nullable=False),
         sa.Column("lost_leases", sa.Integer(), nullable=False),
         sa.Column("reserved_usd", sa.Double(), nullable=False),
@@ -175,5 +177,22 @@ def upgrade() -> None:
     op.create_index("steps_by_phase", "steps", ["phase_id"], unique=False)
     op.create_index(
         "steps_by_window", "steps", ["host", "owner", "urgent", "status", "position"], unique=False
+    )
+    untallied = sa.text("tallied IS NULL")
+    op.create_index(
+        "attempts_to_tally", "attempts", ["id"], postgresql_where=untallied, sqlite_where=untallied
+    )
+    op.create_table(
+        "attempt_totals",
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("outcome", sa.String(), nullable=False),
+        sa.Column("slower_than_ms", sa.Integer(), nullable=False),
+        sa.Column("attempts", sa.BigInteger(), nullable=False),
+        sa.Column("unpriced_attempts", sa.BigInteger(), nullable=False),
+        sa.Column("latency_ms", sa.BigInteger(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cost_nanos", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "outcome", "slower_than_ms"),
     )
     op.bulk_insert(identity, [{"database_id": uuid.uuid4().hex}])
