@@ -43,7 +43,7 @@ async function load() {
 }
 
 function render({ degraded, workers, breakers, note }) {
-  const noBreakers = degraded.redis ? "Unknown without Redis." : "No provider has failed yet.";
+  const noBreakers = degraded.redis ? "Unknown without Redis." : "All are closed.";
   return [
     Object.entries(degraded).map(([part, fault]) => notice("bad", `${part}: ${fault}`)),
     notice("waiting", note),
