@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from modelyard.providers.error_bodies import parse_retry_after
 from modelyard.providers.failures import ProviderFailure
-from modelyard.providers.replies import read_completion
+from modelyard.providers.replies import Reading
 from tests.support.deployment import key_of
 from tests.support.driver import outcomes
 from tests.support.provider import answer, completion, delta, error, keep_alive, reply, stream
@@ -219,7 +219,7 @@ JSON = st.recursive(
 @given(st.sampled_from([200, 400, 429, 500]), JSON | JSON.map(completion), st.text(max_size=30))
 def test_any_reply_is_an_answer_or_a_declared_failure(status, body, retry_after):
     try:
-        read = read_completion(status, {"retry-after": retry_after}, json.dumps(body).encode(), {})
+        read = Reading(status, {"retry-after": retry_after}, {}).whole(json.dumps(body).encode())
     except ProviderFailure:
         return
     assert status == 200

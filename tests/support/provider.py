@@ -52,7 +52,7 @@ class Seen:
     def text(self):
         """The user's last message, in OpenAI's chat form, Codex's or Gemini's own."""
         if "messages" in self.body:
-            return self.body["messages"][-1]["content"]
+            return str(self.body["messages"][-1]["content"])
         turns = self.body.get("input") or self.body["contents"]
         last = [turn for turn in turns if turn.get("role") == "user"][-1]
         return "".join(part.get("text", "") for part in last.get("content") or last["parts"])
@@ -89,12 +89,15 @@ def error(status, message="scripted failure", headers=None, **fields):
 
 
 def stream(*events):
-    """Each event is raw text, or a chunk to send as data."""
+    """Each event is raw text, a chunk to send as data, or a Hold to wait for."""
 
     async def respond(request, seen):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         for event in events:
+            if isinstance(event, Hold):
+                await event.wait()
+                continue
             text = event if isinstance(event, str) else f"data: {json.dumps(event)}"
             await response.write(f"{text}\n\n".encode())
         return response
@@ -128,10 +131,13 @@ class Hold:
         self._released = threading.Event()
         self.release = self._released.set
 
-    async def __call__(self, request, seen):
+    async def wait(self):
         async with asyncio.timeout(120):
             while not self._released.is_set():  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
+
+    async def __call__(self, request, seen):
+        await self.wait()
         return await self._then(request, seen)
 
 

@@ -33,15 +33,20 @@ class OpenAIChat:
         self._timeouts = timeouts
         self._proxies = getproxies()
         self._address = cache(self._find_address)
-        self._http = aiohttp.ClientSession(
+        self._session: aiohttp.ClientSession | None = None
+
+    def _open(self) -> aiohttp.ClientSession:
+        self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
-            timeout=aiohttp.ClientTimeout(total=None, connect=timeouts.connect_s),
+            timeout=aiohttp.ClientTimeout(total=None, connect=self._timeouts.connect_s),
             headers={"User-Agent": f"modelyard/{__version__}", "Content-Type": "application/json"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
+        return self._session
 
     async def aclose(self) -> None:
-        await self._http.close()
+        if self._session:
+            await self._session.close()
 
     async def complete(
         self, endpoint: Endpoint, model: str, prompt: Prompt, max_tokens: int, effort: Effort | None
@@ -90,7 +95,7 @@ class OpenAIChat:
         try:
             url, proxy = self._address(endpoint.base_url + path)
             async with asyncio.timeout(deadline_s):
-                response = await self._http.request(
+                response = await (self._session or self._open()).request(
                     "GET" if json_body is None else "POST",
                     url,
                     headers=endpoint.headers,

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from sqlalchemy import delete, insert
 
 from modelyard.gateway.calls import Attempt
-from modelyard.runs import accounting
+from modelyard.runs import accounting, tally
 from modelyard.runs.change import Change
 from modelyard.storage.dialects import NOW
 from modelyard.storage.tables import allowances, attempts
 
 # So that one process leaves most of a budget to the others, and to the user's runs.
 _SHARE_OF_WHAT_IS_LEFT = 0.1
-# Spend counts every call. Rows are kept only for the quality figures, which a few of them serve.
+# The totals count every call. Rows are kept only for the quality figures, and a few will do.
 _ROWS_PER_MODEL = 10
 
 
@@ -39,6 +39,7 @@ def settle(change: Change, claim: Claim, made: Sequence[Attempt]) -> Grant:
     sql, owner = change.sql, claim.owner
     budget = accounting.lock_budget(change, owner)
     accounting.add_to_spend(sql, owner, made)
+    tally.add_directly(sql, made)
     if rows := _samples(made):
         sql.execute(insert(attempts), rows)
     mine = (allowances.c.owner == owner) & (allowances.c.holder == claim.holder)
@@ -61,4 +62,4 @@ def _samples(made: Sequence[Attempt]) -> list[dict[str, object]]:
         by_model[attempt.model, attempt.task_type].append(attempt)
     # Evenly spread, so that the share of failures is kept.
     spread = (each[:: -(-len(each) // _ROWS_PER_MODEL)] for each in by_model.values())
-    return [attempt.model_dump() for each in spread for attempt in each]
+    return [attempt.model_dump() | {"tallied": True} for each in spread for attempt in each]
