@@ -41,6 +41,7 @@ moving. An `Idempotency-Key` header sets `idempotency_key`.
 | Other routes | Gives |
 |-|-|
 | `GET /v1/runs/{{run_id}}/events` | the run's state, then its events, as server-sent events |
+| `POST /v1/chat/completions` | [OpenAI's chat protocol](openai-endpoint.md) |
 | `GET /metrics` | figures for Prometheus; admins only |
 | `GET /openapi.json` | the schema of every request and reply |
 | `GET /health` | that the process is up; no token needed |

@@ -12,6 +12,7 @@ from modelyard import __version__
 from modelyard.errors import ModelyardError
 from modelyard.service import Service
 from modelyard_api import chat
+from modelyard_api.dashboard import Dashboard
 from modelyard_api.errors import error_response, plain_error
 from modelyard_api.guard import Guard, allowed_hosts
 from modelyard_api.metrics import metrics
@@ -71,7 +72,9 @@ def create_app(
     if mcp:
         app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
     hosts = allowed_hosts(service.catalog.server.allowed_hosts, listening_on)
-    return Guard(_with_chats(app, service) if operations else app, service, admin_token, hosts)
+    if not operations:
+        return Guard(app, service, admin_token, hosts)
+    return Dashboard(Guard(_with_chats(app, service), service, admin_token, hosts))
 
 
 def _with_chats(app: ASGIApp, service: Service) -> ASGIApp:

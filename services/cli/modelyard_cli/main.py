@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from modelyard import __version__, errors
-from modelyard_cli import asking, codex, council, inspecting, runs, servers, users
+from modelyard_cli import asking, codex, connecting, council, inspecting, runs, servers, users
 from modelyard_cli.options import ExitCode
 
 _EXIT_CODES: dict[type[errors.ModelyardError], ExitCode] = {
@@ -24,7 +24,7 @@ app = typer.Typer(
     # Typer's own tracebacks can print local variables, which hold keys.
     pretty_exceptions_enable=False,
 )
-for commands in (asking.app, council.app, inspecting.app, servers.app):
+for commands in (asking.app, connecting.app, council.app, inspecting.app, servers.app):
     app.add_typer(commands)
 runs.app.add_typer(council.runs_app)
 app.add_typer(runs.app, name="runs")

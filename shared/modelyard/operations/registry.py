@@ -10,12 +10,15 @@ from modelyard.operations import (
     council,
     doctor,
     models,
+    outline,
     plans,
     roles,
     runs,
     stats,
     users,
     verified,
+    whoami,
+    workers,
 )
 from modelyard.operations.consult import (
     CodexQuestion,
@@ -134,6 +137,11 @@ GET_RUN = Operation(
     "A run's status and result, or one step's output.",
     runs.GetRunRequest, RunView, runs.get_run,
 )
+OUTLINE_RUN = Operation(
+    "outline_run", "GET", "/v1/runs/{run_id}/outline",
+    "A run's steps with their times and costs, but not their outputs.",
+    runs.RunRequest, outline.RunOutline, outline.outline_run, is_tool=False,
+)
 LIST_RUNS = Operation(
     "list_runs", "GET", "/v1/runs",
     "Your runs, newest first.",
@@ -175,7 +183,17 @@ DOCTOR = Operation(
     "What is set up and reachable, and what to do about the rest.",
     NoArguments, doctor.Checkup, doctor.doctor, is_tool=False,
 )
+LIST_WORKERS = Operation(
+    "list_workers", "GET", "/v1/workers",
+    "The workers that would take your steps, and what each serves.",
+    NoArguments, workers.WorkerList, workers.list_workers, is_tool=False,
+)
 
+WHOAMI = Operation(
+    "whoami", "GET", "/v1/me",
+    "Whose token this is.",
+    NoArguments, whoami.Identity, whoami.whoami, is_tool=False,
+)
 ADD_USER = Operation(
     "add_user", "POST", "/v1/users",
     "Add a user. The token is shown only in this reply.",
@@ -210,8 +228,8 @@ OPERATIONS: list[Operation[Any, Any]] = [
     CONSULT, *PRESETS, VERIFIED_CONSULT, ROUTE, ANALYZE, PREVIEW, EXECUTE,
     CODEX_REVIEW, CODEX_CHALLENGE, CODEX_RESCUE, *CODEX_JOBS,
     *council.OPERATIONS,
-    GET_RUN, LIST_RUNS, CANCEL_RUN, RESUME_RUN,
-    LIST_MODELS, LIST_LOCAL_MODELS, LIST_ROLES, STATS, DOCTOR,
-    ADD_USER, LIST_USERS, UPDATE_USER, RENEW_TOKEN, REVOKE_USER,
+    GET_RUN, OUTLINE_RUN, LIST_RUNS, CANCEL_RUN, RESUME_RUN,
+    LIST_MODELS, LIST_LOCAL_MODELS, LIST_ROLES, STATS, DOCTOR, LIST_WORKERS,
+    WHOAMI, ADD_USER, LIST_USERS, UPDATE_USER, RENEW_TOKEN, REVOKE_USER,
 ]
 # fmt: on
