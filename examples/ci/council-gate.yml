@@ -35,8 +35,9 @@ jobs:
           modelyard gate --snapshot "$GITHUB_SHA" --output-format sarif >"$RUNNER_TEMP/council.sarif" || status=$?
           # Without a verdict there are no findings to upload, and the file says why.
           if [ "$status" -le 1 ]; then echo "decided=true" >>"$GITHUB_OUTPUT"; else cat "$RUNNER_TEMP/council.sarif"; fi
-          # 3 means that nothing needed review, as when only a lock file changed.
-          if [ "$status" -ne 3 ]; then exit "$status"; fi
+          # Only a pass lets the change through. 3, nothing to review, is not one: the change may be
+          # just a lock file, but it may also be just a secret or a file too large to read.
+          exit "$status"
 
       - name: Show the findings on the pull request
         if: always() && steps.review.outputs.decided

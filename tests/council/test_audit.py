@@ -50,7 +50,8 @@ def test_a_user_lists_and_reads_only_their_own(either, yard, repo, script, reque
     user.ask()
     listed = user.call("audit")
     assert [(each.verification_id, each.outcome) for each in listed.verifications] == [
-        *((second.id, "complete"), (first.id, "pass")),
+        (second.id, "complete"),
+        (first.id, "pass"),
     ]
     assert listed.total_count == 2
     assert user.call("record_feedback", run_id=first.id, upheld=True).records >= 1

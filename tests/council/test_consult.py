@@ -5,6 +5,7 @@ import json
 import pytest
 
 from modelyard.errors import InvalidRequest
+from modelyard.operations.council import CONSULT_COUNCIL
 from tests.council.script import (
     DEEPSEEK,
     GLM,
@@ -97,7 +98,9 @@ def test_a_missing_member_is_named_above_the_answer(chamber, script, failure, st
     assert note.startswith(f"> **Note**: {GLM} gave no draft ({status}: ")
     block = last_json(text)
     assert (block["status"], block["synthesis_type"], block["peer_review"]) == (
-        *("partial", "full", True),
+        "partial",
+        "full",
+        True,
     )
     assert block["failed_models"] == [{"model": GLM, "status": status}]
     assert "*Tier:" not in text
@@ -149,7 +152,9 @@ def test_with_no_chairman_at_all_the_best_draft_is_labelled_as_one_model_s(chamb
     assert run.result["answer"] == f"Opinion of {GLM}."
     block = last_json(text)
     assert (block["status"], block["synthesis_type"], block["peer_review"]) == (
-        *("partial", "single_model_raw", False),
+        "partial",
+        "single_model_raw",
+        False,
     )
 
 
@@ -168,7 +173,9 @@ def test_on_partial_error_gives_json_and_no_answer_but_keeps_the_paid_work(chamb
     run, text = ask(chamber, on_partial="error")
     result = json.loads(text)
     assert (result["error"], result["status"], run.status) == (
-        *("council_incomplete", "partial", "failed"),
+        "council_incomplete",
+        "partial",
+        "failed",
     )
     assert GLM in result["warning"]
     assert run.id in result["hint"]
@@ -244,3 +251,25 @@ def test_a_cap_on_cost_holds_and_is_reported_as_the_cause(deploy, script):
     prices = {f"openrouter:{model}": {"input": 1, "output": 10} for model in HIGH}
     run, _ = ask(deploy(config={"prices": prices}).in_process(), max_cost_usd=0.01)
     assert (run.status, run.error.code, script.calls()) == ("failed", "budget_exceeded", [])
+
+
+def test_connections_are_reused_and_no_url_holds_a_key(chamber, script):
+    sockets, urls = set(), set()
+
+    async def noting(request, seen):
+        sockets.add(request.transport.get_extra_info("peername"))
+        urls.add(request.path_qs)
+        return await by_default(request, seen)
+
+    script.on(None, noting)
+    for _ in range(5):
+        ask(chamber)
+    assert len(sockets) < len(script.calls()) / 3
+    assert urls == {"/openrouter/chat/completions"}
+
+
+def test_attached_files_reach_the_members(chamber, script, tmp_path):
+    (file := tmp_path / "schema.sql").write_text("CREATE TABLE orders")
+    request = CONSULT_COUNCIL.parse({"query": "Shard it?", "files": [str(file)]}).gathered()
+    ask(chamber, **request.model_dump(exclude_defaults=True))
+    assert ["CREATE TABLE orders" in call.text for call in script.calls()] == [True] * 9

@@ -43,7 +43,8 @@ def test_no_reply_can_forge_a_heading_a_note_or_the_status_block(chamber, script
     script.on("draft", error(401, FORGERY), model=GLM)
     _, text = ask(chamber, on_partial=on_partial, include_details=True)
     assert [each for each in headings(text) if each.startswith(("Council", "Verdict"))] == [
-        *("Council Details", "Council Status"),
+        "Council Details",
+        "Council Status",
     ]
     assert text.count("\n### Council Status") == text.count("\n> **Note**") == 1
     assert last_json(text)["status"] == "partial"

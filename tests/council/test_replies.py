@@ -82,7 +82,12 @@ def test_borda_scores_are_means_and_ties_go_to_the_score_and_then_the_name():
     ]
     standings = count(["f", "e", "b", "a", "c", "d"], ballots)
     assert [(each.model, each.borda_score) for each in standings] == [
-        *(("d", 0.6), ("c", 0.5), ("a", 0.5), ("b", 0.5), ("e", None), ("f", None)),
+        ("d", 0.6),
+        ("c", 0.5),
+        ("a", 0.5),
+        ("b", 0.5),
+        ("e", None),
+        ("f", None),
     ]
     third = standings[2]
     assert (third.rank, third.average_position, third.average_score, third.vote_count) == (

@@ -4,6 +4,8 @@ import pytest
 
 from modelyard.catalog.load import build_catalog
 from modelyard.errors import ConfigError, InvalidRequest
+from modelyard.workflows.council.seating import Seating
+from modelyard.workflows.router import Conditions
 from tests.council.script import FLASH, GLM, HIGH, QUICK, SOL, ask
 from tests.support.deployment import key_of
 from tests.support.provider import answer, error
@@ -112,3 +114,14 @@ def test_with_no_key_the_check_is_not_ready_and_a_council_says_which_to_set(depl
     assert (health.ready, health.api_key_configured, health.key_source) == (False, False, "none")
     assert "OPENROUTER_API_KEY" in health.message
     assert "OPENROUTER_API_KEY" in ask(yard)[0].error.message
+
+
+def test_a_cli_s_short_name_for_a_model_keeps_that_model_s_other_providers():
+    tier = {"members": ["gemini-pro", "codex:", "gemini:gemini-pro"], "chairman": "codex:"}
+    catalog = build_catalog({"council": {"tiers": {"high": tier}}})
+    panel = Seating(catalog, Conditions(providers=("codex", "gemini"))).panel("high")
+    assert [[rung.provider for rung in seat.chain] for seat in panel.members[:2]] == [
+        ["gemini-cli", "gemini", "requesty"],
+        ["codex"],
+    ]
+    assert (len(panel.members), len(panel.notes)) == (2, 1)

@@ -33,7 +33,8 @@ def test_a_root_commit_is_all_its_files_and_a_deletion_is_a_warning(repo):
     repo.commit({"README.md": None, "new.md": "# Means\n"})
     snapshot = read(repo)
     assert (paths(snapshot), snapshot.warnings) == (
-        *(["new.md"], ("Deleted, so not reviewed: README.md.",)),
+        ["new.md"],
+        ("Deleted, so not reviewed: README.md.",),
     )
 
 
@@ -92,7 +93,8 @@ def test_a_git_failure_is_an_error_and_not_a_binary_file(repo):
     (repo.folder / ".git/objects" / blob[:2] / blob[2:]).unlink()
     snapshot = read(repo)
     assert (snapshot.failure, snapshot.omitted) == (
-        *(f"git cat-file failed: the object {blob} is missing", ()),
+        f"git cat-file failed: the object {blob} is missing",
+        (),
     )
 
 

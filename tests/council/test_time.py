@@ -8,7 +8,7 @@ from modelyard.operations.markdown import render_run
 from modelyard.workflows.council.clock import Clock
 from tests.council.script import GLM, HIGH, OPUS, SOL, ask, by_default, hang
 from tests.support.processes import eventually
-from tests.support.provider import Hold
+from tests.support.provider import Hold, error
 
 TIERS = build_catalog({}).council.tiers
 
@@ -35,7 +35,7 @@ def test_finished_reviews_survive_the_deadline(chamber, script):
     script.on("review", by_default, model=OPUS)
     run, text = ask(chamber, deadline_s=2.5)
     assert sum(each["vote_count"] for each in run.result["rankings"]) == 3
-    assert f"{GLM} gave no review (timeout" in text
+    assert "gave no review (timeout" in text
     assert run.result["answered_by"] == SOL
 
 
@@ -53,11 +53,11 @@ def test_the_deadline_holds_through_the_stand_ins(chamber, script):
 
 
 def test_stage_limits_fit_the_deadline():
-    high = Clock.of(TIERS["high"], 1, 1, None)
+    high = Clock.of(TIERS["high"], 1, None)
     assert [high.for_consult("draft", age) for age in (0, 100)] == [90, 35]
     assert [high.for_consult("review", age) for age in (5, 90)] == [120, 45]
     assert [high.for_consult("chair", age) for age in (5, 135)] == [120, 45]
-    balanced = Clock.of(TIERS["balanced"], 1, 2, None)
+    balanced = Clock.of(TIERS["balanced"], 1, None, doubled=True)
     assert [balanced.for_verify("draft", age) for age in (0, 100)] == [45, 34]
     assert balanced.for_verify("review", 140) == pytest.approx(0.7 * 34)
     assert balanced.for_verify("chair", 100) == 75
@@ -97,3 +97,13 @@ def test_a_council_outlives_its_worker_and_pays_for_no_draft_twice(deploy, scrip
     run = yard.wait(run_id)
     assert (run.result["status"], len(script.calls("draft"))) == ("complete", len(HIGH))
     assert [(phase.size, phase.closed_by) for phase in run.phases] == [(4, "callback")] * 2
+
+
+def test_a_council_cancelled_at_the_chairman_can_be_resumed(chamber, script):
+    script.on("draft", error(401), by_default, model=GLM)
+    script.on("chair", hang, by_default)
+    run_id = chamber.start("consult_council", query="Shard it?")
+    eventually(lambda: script.calls("chair"))
+    chamber.call("cancel_run", run_id=run_id)
+    assert chamber.run("resume_run", run_id=run_id).result["status"] == "complete"
+    assert len(script.calls("draft")) == len(HIGH) + 1

@@ -6,6 +6,8 @@ import pytest
 
 from modelyard.errors import InvalidRequest
 from modelyard.operations.markdown import render_run
+from modelyard.runs.model import RunError
+from modelyard.workflows.council.verify.workflow import Verify
 from tests.council.script import (
     BALANCED,
     DIMENSIONS,
@@ -47,7 +49,10 @@ def test_sound_work_passes_and_the_text_ends_with_the_whole_result(chamber, repo
     assert text.startswith("Council Verification Result: PASS\n\n| Metric | Value |")
     headings = [line for line in text.splitlines() if line.startswith("#")]
     assert headings == [
-        *("### Blocking Issues", "### Other Findings", "### Files reviewed (1)", "### Rationale")
+        "### Blocking Issues",
+        "### Other Findings",
+        "### Files reviewed (1)",
+        "### Rationale",
     ]
     assert last_json(text) == result
 
@@ -303,3 +308,10 @@ def test_screening_leaves_all_that_is_doubtful_to_the_council(verify, configured
     assert decision(confidence_threshold=0.95) == "to_council"
     script.on("screen", answer(json.dumps(scores(10, accuracy=8))), answer("10/10"), error(401))
     assert [decision(), decision(), decision()] == ["to_council", "error", "error"]
+
+
+def test_a_run_that_the_engine_stops_at_its_deadline_is_a_timeout(verify, chamber):
+    request = chamber.call("audit", verification_id=verify()["verification_id"]).stages["request"]
+    overdue = RunError(code="deadline_exceeded", message="")
+    result = Verify().salvage(request | {"evidence": []}, [], 185, overdue)
+    assert outcome(result) == ("unclear", 2, "timeout")

@@ -32,7 +32,8 @@ class Format(StrEnum):
 
 def gate(
     snapshot: Annotated[str, Option(metavar="SHA", help="The commit to verify.")],
-    more_paths: Annotated[list[str] | None, Argument(metavar="[PATH]...", hidden=True)] = None,
+    # An option takes one value, so the rest of `--file-paths a b c` arrives here.
+    more_paths: Annotated[list[str] | None, Argument(metavar="PATH", hidden=True)] = None,
     file_paths: Annotated[
         list[str] | None,
         Option(metavar="PATH...", help="From the repository's top. Default: the changed files."),

@@ -10,7 +10,7 @@ from modelyard_cli.gate_sarif import sarif_of
 from modelyard_cli.output import inert, say
 
 # A CI runner obeys `##[name]` and `##vso[name]` anywhere in a log, and `::name` at a line's start.
-_RUNNER_COMMAND = re.compile(r"#(?=#\w*\[)|^\s*:(?=:)", re.MULTILINE)
+_RUNNER_COMMAND = re.compile(r"#(?=#\w*\[)|^[^\S\n]*:(?=:)", re.MULTILINE)
 
 
 def say_report(run: RunView, form: str) -> None:

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt
 
 from modelyard.repos.secret_files import is_secret
 from modelyard.validation import Strict, brief
@@ -59,7 +59,7 @@ class Snapshot(Strict):
     commit: str = ""
     # Why the commit could not be read, if it could not.
     failure: str | None = None
-    files: tuple[SnapshotFile, ...] = ()
+    files: tuple[SnapshotFile, ...] = Field((), max_length=MAX_FILES)
     omitted: tuple[Omission, ...] = ()
     warnings: tuple[str, ...] = ()
     # Text beyond the order's limit is counted, and not sent.

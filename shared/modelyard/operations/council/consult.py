@@ -61,7 +61,7 @@ async def consult_council(service: Service, caller: Caller, request: CouncilRequ
     question = Question(
         id=new_run_id(),
         panel=panel,
-        clock=Clock.of(tier, service.settings.council_timeout_multiplier, 1, request.deadline_s),
+        clock=Clock.of(tier, service.settings.council_timeout_multiplier, request.deadline_s),
         max_tokens=tier.max_tokens,
         evidence=evidence,
         system="" if request.verdict_type == "synthesis" else jury.MEMBERS_CHARGE,

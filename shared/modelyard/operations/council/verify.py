@@ -133,7 +133,7 @@ async def _case(
     service: Service, caller: Caller, request: VerifyRequest, snapshot: Snapshot
 ) -> Case:
     council = service.catalog.council
-    tier = council.tiers[request.tier]
+    tier, multiplier = council.tiers[request.tier], service.settings.council_timeout_multiplier
     seating = Seating(service.catalog, await service.conditions(request.local_only, caller=caller))
     scope = Scope(
         snapshot_id=request.snapshot_id,
@@ -150,7 +150,7 @@ async def _case(
     return Case(
         id=new_run_id(),
         panel=seating.panel(request.tier),
-        clock=Clock.of(tier, service.settings.council_timeout_multiplier, 2, request.deadline_s),
+        clock=Clock.of(tier, multiplier, request.deadline_s, doubled=True),
         max_tokens=tier.max_tokens,
         evidence=evidence,
         prompt=prompt,

@@ -1,6 +1,6 @@
 """How long each call of a council may take, given how old the run is."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
@@ -17,8 +17,10 @@ class Clock(BaseModel):
     per_model_s: float
 
     @classmethod
-    def of(cls, tier: CouncilTier, multiplier: float, rounds: int, cap_s: float | None) -> "Clock":
-        deadline_s = tier.deadline_s * multiplier * rounds
+    def of(
+        cls, tier: CouncilTier, multiplier: float, cap_s: float | None, *, doubled: bool = False
+    ) -> Self:
+        deadline_s = tier.deadline_s * multiplier * (2 if doubled else 1)
         return cls(
             deadline_s=min(deadline_s, cap_s or deadline_s),
             per_model_s=tier.per_model_s * multiplier,

@@ -52,7 +52,7 @@ def _checked(value: Any, validate: ValidatorFunctionWrapHandler) -> Sequence[Evi
     return items
 
 
-Evidence = Annotated[tuple[EvidenceItem, ...], WrapValidator(_checked)]
+Evidence = Annotated[tuple[EvidenceItem, ...], Field(max_length=1000), WrapValidator(_checked)]
 
 
 class Exhibit(BaseModel):

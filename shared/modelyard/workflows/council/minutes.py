@@ -1,5 +1,6 @@
 """What has happened at a council so far, read from its steps."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -76,17 +77,14 @@ class Minutes:
 
     def shortfalls(self) -> list[str]:
         """All that went wrong in the first two stages, with the causes."""
-        notes = [failure_of(each, "draft") for each in self.draft_calls if each.status != "ok"]
+        notes = failures_of(self.draft_calls, "draft")
         notes += [
             f"The draft of {each.member} stopped at its token limit."
             for each in self.drafts
             if each.step.result.cut_short
         ]
-        notes += [
-            failure_of(each, "review")
-            for each in self.review_calls
-            if each.status != "ok" and each.step.status != "cancelled"
-        ]
+        finished = [each for each in self.review_calls if each.step.status != "cancelled"]
+        notes += failures_of(finished, "review")
         notes += [
             f"The review of {each.speech.member} held no valid ballot."
             for each in self.reviews
@@ -97,5 +95,10 @@ class Minutes:
         return notes
 
 
-def failure_of(speech: Speech, work: str) -> str:
-    return f"{speech.member} gave no {work} ({speech.status}: {one_line(speech.cause, 300)})."
+def failures_of(calls: Sequence[Speech], work: str) -> list[str]:
+    """A sentence for each cause, naming all whom it struck."""
+    struck = defaultdict(list)
+    for each in calls:
+        if each.status != "ok":
+            struck[f"{each.status}: {one_line(each.cause, 300)}"].append(each.member)
+    return [f"{', '.join(members)} gave no {work} ({cause})." for cause, members in struck.items()]

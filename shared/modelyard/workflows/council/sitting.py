@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from modelyard.runs.model import StepSpec
 from modelyard.workflows.council.clock import Clock, Stage
 from modelyard.workflows.council.evidence import Exhibit
-from modelyard.workflows.council.minutes import Minutes, failure_of
+from modelyard.workflows.council.minutes import Minutes, failures_of
 from modelyard.workflows.council.replies import Unreadable
 from modelyard.workflows.council.seating import Panel
 from modelyard.workflows.council.speeches import Speech, call_to
@@ -79,13 +79,11 @@ class Sitting(BaseModel, ABC):
             how = "was cancelled" if stopped == "cancelled" else "passed its deadline"
             notes.insert(0, f"The run {how} before it concluded.")
         presiding, named = self.presiding(minutes), self.panel.chairman.name
+        notes += failures_of(minutes.chair_calls, "conclusion")
         for each in minutes.chair_calls:
-            if each.status != "ok":
-                notes.append(failure_of(each, "conclusion"))
-            elif fault := self.fault_in(each):
-                repaired = presiding and presiding.member == each.member
-                if not repaired:
-                    notes.append(f"The conclusion of {each.member} is unreadable: {fault}.")
+            repaired = presiding and presiding.member == each.member
+            if (fault := self.fault_in(each)) and not repaired:
+                notes.append(f"The conclusion of {each.member} is unreadable: {fault}.")
         if presiding and presiding.member != named:
             notes.append(f"{presiding.member} chaired in place of {named}.")
         if presiding and presiding.step.result.cut_short:

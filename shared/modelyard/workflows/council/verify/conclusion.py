@@ -56,7 +56,7 @@ class SummingUp:
         if self._stopped and not self._report:
             if self._stopped == "cancelled":
                 return Decision("unclear", explanation="There is no verdict.")
-            return undecided(timed_out=True)
+            return undecided(minutes, overdue=True)
         if self._refusal:
             return Decision("unclear", explanation=self._refusal.message)
         if screening and screening.settles_it:
@@ -65,13 +65,7 @@ class SummingUp:
         if self._report:
             votes, threshold = votes_in(minutes, case.prompt), case.scope.confidence_threshold
             return decide(self._report, votes, minutes, case.dossier, threshold)
-        return undecided(self._ran_out_of_time())
-
-    def _ran_out_of_time(self) -> bool:
-        minutes = self._minutes
-        if not minutes.drafts:
-            return any(each.status == "timeout" for each in minutes.draft_calls)
-        return not minutes.chair_calls or minutes.chair_calls[-1].status == "timeout"
+        return undecided(minutes, overdue=False)
 
     def _result(self) -> VerifyResult:
         case, minutes, decision, report = self._case, self._minutes, self._decision, self._report

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from modelyard.workflows.council.evidence import Exhibit
-from modelyard.workflows.council.minutes import failure_of
+from modelyard.workflows.council.minutes import failures_of
 from modelyard.workflows.council.speeches import Speech
 from modelyard.workflows.council.verify.dossier import Dossier, Scope
 from modelyard.workflows.council.verify.rubric import Scores, read_scores
@@ -51,7 +51,7 @@ def screening_of(
     (call,) = calls
     screening = Screening(mode=mode, decision="error", reason="", model=call.member)
     if call.status != "ok":
-        screening.reason = failure_of(call, "scores")
+        (screening.reason,) = failures_of(calls, "scores")
         return screening
     screening.scores = read_scores(call.text, shown)
     given = [score for score in screening.scores.values() if score is not None]

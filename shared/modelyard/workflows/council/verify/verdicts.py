@@ -45,11 +45,14 @@ class Decision:
         return replace(self, verdict="unclear", unclear_reason=reason, explanation=explanation)
 
 
-def undecided(timed_out: bool) -> Decision:
-    if timed_out:
+def undecided(minutes: Minutes, *, overdue: bool) -> Decision:
+    """No chairman has reported. `overdue` is for a run that the engine had to stop."""
+    last_calls = minutes.chair_calls[-1:] if minutes.drafts else minutes.draft_calls
+    if overdue or not last_calls or any(each.status == "timeout" for each in last_calls):
         advice = "Time ran out before a chairman concluded; any scores are advisory."
         return Decision("unclear").unclear("timeout", advice)
-    advice = "No chairman gave readable findings; check billing and keys, then try again."
+    cause = "No chairman gave readable findings" if minutes.drafts else "No member answered"
+    advice = f"{cause}; check billing, keys and budgets, then try again."
     return Decision("unclear").unclear("infra_failure", advice)
 
 
