@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from pydantic import BaseModel
 
@@ -111,13 +111,8 @@ def _unprobed(service: Service, panel: Panel, key_source: KeySource) -> Health:
 def _key_source(seating: Seating, panel: Panel, workers: list[Advert]) -> KeySource:
     used = _providers_of(seating, [panel.chairman, *panel.members])
     sources = {worker.key_sources.get(name) for worker in workers for name in used}
-    return (
-        "environment"
-        if "environment" in sources
-        else "keychain"
-        if "keychain" in sources
-        else "none"
-    )
+    in_order: tuple[KeySource, ...] = get_args(KeySource)
+    return next((source for source in in_order if source in sources), "none")
 
 
 def _providers_of(seating: Seating, seats: list[Seat]) -> set[str]:

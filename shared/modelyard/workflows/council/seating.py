@@ -93,7 +93,7 @@ class Seating:
             )
             rungs = [Rung(_OPENROUTER, name), *elsewhere]
         else:
-            rungs = list(map(self._as_listed, resolve(self._catalog, name)))
+            rungs = list(map(self._as_listed, resolve(self._catalog, name, unattended=True)))
         chain = self._of_one_model(*dict.fromkeys(rungs))
         if self._conditions.local_only:
             # A model that is hosted only keeps its chain, by which it is known to give way.
