@@ -67,13 +67,17 @@ def worker(
     concurrency: Annotated[
         int, typer.Option(min=1, max=5000, help="Plan steps at once; consults get a few more.")
     ] = 500,
+    pulse_file: Annotated[
+        Path | None, typer.Option(help="Touch this every second while healthy, for a probe.")
+    ] = None,
 ) -> None:
     """Run steps from the cluster's queues."""
     from modelyard.gateway.offer import Offer
     from modelyard_worker.worker import run_worker
 
     names = [name.strip() for name in providers.split(",") if name.strip()] if providers else None
-    raise typer.Exit(run_worker(_start_up(), Offer(names, repos or (), owner, share), concurrency))
+    offer = Offer(names, repos or (), owner, share)
+    raise typer.Exit(run_worker(_start_up(), offer, concurrency, pulse_file))
 
 
 @app.command()

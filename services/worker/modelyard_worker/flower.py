@@ -2,16 +2,32 @@
 
 import os
 
+from flower.options import options  # type: ignore[import-untyped]
+
 from modelyard.errors import ConfigError
 from modelyard.runs.celery_app import create_celery
 from modelyard.settings import Settings
+
+# Flower's own FLOWER_* variables overrule these.
+_DEFAULTS = {
+    "tasks_columns": "name,state,kwargs,result,exception,routing_key,runtime,received,uuid",
+    # A revoke goes behind the database's back, and the sweep would only send the step again.
+    "read_only": True,
+    # A worker has a new name each time that it starts.
+    "purge_offline_workers": 600,
+    "max_tasks": 20_000,
+    # Flower would otherwise run any flowerconfig.py that it finds in the working directory.
+    "conf": os.devnull,
+}
 
 
 def run_flower(settings: Settings, host: str, port: int) -> None:
     if settings.redis_url is None:
         raise ConfigError("Flower needs MODELYARD_REDIS_URL; embedded mode has no Celery to watch")
-    # In the environment, because anybody on the machine can read a command line.
-    os.environ.setdefault("FLOWER_BASIC_AUTH", f"admin:{settings.ensure_admin_token()}")
+    for name, value in _DEFAULTS.items():
+        setattr(options, name, value)
+    if "FLOWER_BASIC_AUTH" not in os.environ:
+        options.basic_auth = [f"admin:{settings.ensure_admin_token()}"]
     app = create_celery(settings.redis_url)
     app.set_default()
-    app.start(["flower", f"--address={host}", f"--port={port}", "--logging=warning"])
+    app.start(["flower", f"--address={host}", f"--port={port}", "--logging=none"])

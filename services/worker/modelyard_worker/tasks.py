@@ -1,7 +1,7 @@
 """The Celery tasks. Each thread only waits; the work is done on the service's one event loop.
 
-A chord counts a task id's first normal return, so only an execution that leaves its step settled
-returns. Arguments and results are ids and statuses, never text: Flower shows them.
+A chord counts a task id's first ending, so an execution that leaves its step unsettled is ignored.
+Arguments, results and errors are ids and statuses, never text: Flower shows them.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+import structlog
 from celery import Task
 from celery.exceptions import Ignore
 
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 _SLOT_WAIT_S = 0.25
 
+log = structlog.get_logger()
+
 
 def register_tasks(
     service: Service,
@@ -34,10 +37,17 @@ def register_tasks(
     app = dispatcher.app
     free_plan_slots = threading.Semaphore(plan_slots)
 
-    def on_loop(work: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(work, loop).result()
+    def on_loop(work: Coroutine[Any, Any, T], **ids: str) -> T:
+        try:
+            return asyncio.run_coroutine_threadsafe(work, loop).result()
+        except Unavailable:
+            raise Ignore from None  # the sweep does it instead
+        except Exception as bug:
+            # Celery would put the message, which may quote a prompt, in its log and in Flower.
+            log.exception("task_crashed", **ids)
+            raise RuntimeError(f"{type(bug).__name__}; the worker's log has more") from None
 
-    @app.task(name=celery_app.RUN_STEP, bind=True, shared=False)
+    @app.task(name=celery_app.RUN_STEP, bind=True, shared=False, throws=(celery_app.StepFailed,))
     def run_step(task: "Task[Any, Any]", run_id: str, step_id: str, urgent: bool) -> dict[str, Any]:
         request = task.request
         ticket = Ticket(run_id, step_id, request.group, request.group_index or 0, urgent)
@@ -46,20 +56,19 @@ def register_tasks(
             dispatcher.publish(ticket, str((request.delivery_info or {})["routing_key"]))
             raise Ignore
         try:
-            settled = on_loop(executor.execute(ticket))
+            settled = on_loop(executor.execute(ticket), run=run_id, step=step_id)
         finally:
             if not urgent:
                 free_plan_slots.release()
         if settled is None:
             raise Ignore
+        if settled.status == "failed":
+            raise celery_app.StepFailed(settled.model or "see the run")
         return {"status": settled.status, "model": settled.model}
 
     @app.task(name=celery_app.CLOSE_PHASE, shared=False)
     def close_phase(run_id: str, phase_id: str) -> dict[str, bool]:
-        try:
-            return {"closed": on_loop(service.engine.close_phase(run_id, phase_id))}
-        except Unavailable:
-            raise Ignore from None  # the sweep closes it instead
+        return {"closed": on_loop(service.engine.close_phase(run_id, phase_id), run=run_id)}
 
     @app.task(name=celery_app.CHECK_PROVIDERS, shared=False)
     def check_providers(reply_key: str) -> None:

@@ -1,8 +1,11 @@
 """Run a worker: Celery's thread pool on the main thread, the service on an event loop beside it."""
 
 import asyncio
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
+import celery.apps.worker
 import structlog
 from anyio.from_thread import start_blocking_portal
 from celery import signals
@@ -10,33 +13,46 @@ from celery import signals
 from modelyard.errors import ConfigError
 from modelyard.gateway.offer import Offer
 from modelyard.runs import celery_app
+from modelyard.runs.upkeep import TICK_S, every
 from modelyard.service import open_service
+from modelyard.settings import Settings
 from modelyard.startup import Duty, Setup
+from modelyard_worker.pulse import Pulse
 from modelyard_worker.tasks import register_tasks
 
 log = structlog.get_logger()
 
 
-def run_worker(setup: Setup, offer: Offer, concurrency: int) -> int:
+def run_worker(setup: Setup, offer: Offer, concurrency: int, pulse_file: Path | None) -> int:
     """Returns the exit code once the worker has been told to stop, and has drained."""
     if setup.settings.redis_url is None:
         raise ConfigError(
             "a worker needs MODELYARD_REDIS_URL; without it, `serve` and `mcp` run steps themselves"
         )
+    _leave_logging_to_us(setup.settings)
     drain_s = setup.catalog.timeouts.drain_s
     duty = Duty(stays_up=True, is_worker=True, offer=offer, drain_s=drain_s)
     with (
         start_blocking_portal(backend_options={"use_uvloop": True}) as portal,
         portal.wrap_async_context_manager(open_service(setup, duty)) as service,
+        ExitStack() as cleanup,
     ):
         dispatcher, executor, reach = service.celery, service.executor, service.reach
         assert dispatcher and executor and reach, "a worker's service has all three"  # noqa: PT018
         loop = portal.call(asyncio.get_running_loop)
         register_tasks(service, dispatcher, executor, loop, plan_slots=concurrency)
+        if pulse_file:
+            pulse = Pulse(pulse_file, service.volatile)
+            signals.heartbeat_sent.connect(pulse.hear_consumer)
+            cleanup.callback(portal.start_task_soon(every, TICK_S, pulse.beat).cancel)
+
+        async def drain() -> None:
+            log.info("worker_draining", name=reach.name, grace_s=drain_s)
+            await executor.drain(drain_s)
 
         @signals.worker_shutting_down.connect(weak=False)
         def start_draining(**_: Any) -> None:
-            asyncio.run_coroutine_threadsafe(executor.drain(drain_s), loop)
+            asyncio.run_coroutine_threadsafe(drain(), loop)
 
         @signals.worker_ready.connect(weak=False)
         def announce(**_: Any) -> None:
@@ -54,8 +70,14 @@ def run_worker(setup: Setup, offer: Offer, concurrency: int) -> int:
             concurrency=concurrency + max(2, concurrency // 20),
             without_gossip=True,
             without_mingle=True,
-            loglevel="WARNING",
             quiet=True,
         )
         worker.start()
         return int(worker.exitcode or 0)
+
+
+def _leave_logging_to_us(settings: Settings) -> None:
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    if settings.log_format == "json":
+        # Celery writes its shutdown notices straight to standard output, past any logger.
+        celery.apps.worker.safe_say = lambda *_: None  # type: ignore[attr-defined]

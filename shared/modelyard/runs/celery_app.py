@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from celery import Celery
+from celery import Celery, states
 from celery.backends.redis import RedisBackend
 from kombu.exceptions import KombuError
 from kombu.transport import redis as redis_transport
@@ -32,12 +32,20 @@ def worker_queue(worker: str) -> str:
     return f"modelyard.worker.{worker}"
 
 
+class StepFailed(Exception):
+    """Marks a task as failed in Flower. To its chord, the step has settled like any other."""
+
+
 class ChordBackend(RedisBackend):
-    def on_chord_part_return(self, *arguments: Any, **options: Any) -> None:
+    def on_chord_part_return(
+        self, request: Any, state: str, result: Any, *more: Any, **options: Any
+    ) -> None:
+        if isinstance(result, StepFailed):  # a failure in the header would skip the callback
+            state, result = states.SUCCESS, None
         # Celery answers an error here by coming here again, and the second one escapes its pool,
         # which then counts the thread as busy for ever. The sweep closes the phase instead.
         with suppress(KombuError, RedisError, OSError):
-            super().on_chord_part_return(*arguments, **options)
+            super().on_chord_part_return(request, state, result, *more, **options)
 
 
 def create_celery(redis_url: str) -> Celery:
@@ -57,7 +65,6 @@ def create_celery(redis_url: str) -> Celery:
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,
         worker_enable_prefetch_count_reduction=False,
-        worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
