@@ -3,7 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$root/.tools
-PATH=$PATH:$tools/uv/bin:$tools/conda/bin
+PATH=$PATH:$tools/uv/bin:$tools/conda/bin:$tools/usr/bin
 
 have() { command -v "$1" >/dev/null; }
 
@@ -31,14 +31,35 @@ sync_environment() {
 
 can_use_apt() { have apt-get && { [ "$(id -u)" = 0 ] || sudo -n true 2>/dev/null; }; }
 
-apt_install() {
+apt_get() {
     local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
     [ "$(id -u)" = 0 ] || apt=(sudo -n "${apt[@]}")
-    say "Installing $* with apt"
-    # One unreachable source must not stop an install from the others.
-    "${apt[@]}" update >&2 || say "apt-get update failed; using the package lists at hand"
-    "${apt[@]}" install --yes --no-install-recommends "$@" >&2
+    "${apt[@]}" "$@" >&2
 }
+
+apt_update() {
+    [ -z "${apt_is_updated:-}" ] || return 0
+    apt_is_updated=yes
+    # One unreachable source must not stop an install from the others.
+    apt_get update || say "apt-get update failed; using the package lists at hand"
+}
+
+apt_install() {
+    say "Installing $* with apt"
+    apt_update
+    apt_get install --yes --no-install-recommends "$@"
+}
+
+# Take one program out of a package, without installing the rest.
+apt_unpack() (
+    local program=$1 package=$2 download
+    say "Unpacking $program from the package $package into $tools/usr/bin"
+    mkdir -p "$tools"
+    download=$(mktemp -d)
+    trap 'rm -r "$download"' EXIT
+    cd "$download" && apt-get -qq download "$package" >&2
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x -C "$tools" "./usr/bin/$program"
+)
 
 conda_program() {
     command -v micromamba || command -v mamba || command -v conda

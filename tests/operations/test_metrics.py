@@ -1,5 +1,7 @@
 """What Prometheus is told."""
 
+import re
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import insert, update
@@ -7,9 +9,13 @@ from sqlalchemy import insert, update
 from modelyard.runs import tally
 from modelyard.runs.upkeep import Upkeep
 from modelyard.storage.tables import attempts, runs
+from tests.operations.promtool import ALERTS
+from tests.support.deployment import ROOT
 from tests.support.driver import statuses, task
 from tests.support.processes import eventually
 from tests.support.provider import Hold, answer, error
+
+METRIC = re.compile(r"modelyard_\w+")
 
 
 class Scrape:
@@ -108,6 +114,11 @@ def test_every_replica_reports_the_clusters_queues_workers_and_breakers(deploy, 
     assert (idle("steps"), idle("queue_age_seconds"), idle("runs")) == (0, 0, 0)
     assert idle("breaker_open", breaker="glm") == 1
     assert idle.text == Scrape(cluster.http(one)).text
+
+    served = {sample.name for family in idle.families for sample in family.samples}
+    assert set(METRIC.findall(ALERTS.read_text())) <= served
+    documented = set(METRIC.findall((ROOT / "docs" / "monitoring.md").read_text()))
+    assert documented == {re.sub("_(bucket|count|sum)$", "", name) for name in served}
 
     cluster.redis.kill()
     blind = Scrape(http)
