@@ -6,7 +6,8 @@ import { dollars, spent } from "./format.js";
 import { button, field, form } from "./widgets.js";
 
 export function cancelRun(run, done) {
-  const warning = "Calls in flight are aborted. Finished steps are kept, and the run can be resumed.";
+  const warning =
+    "Calls in flight are aborted. Finished steps are kept, and the run can be resumed.";
   ask("Cancel this run?", h("p", {}, warning), "Cancel run", async () => {
     await post(`${runPath(run.id)}/cancel`);
     done();
@@ -22,7 +23,10 @@ export function resumeRun(run, step, done) {
       field("Your output, in place of a model's", h("textarea", { name: "output", rows: 6 })),
       field("Or more context for the model", h("textarea", { name: "context", rows: 3 })),
     ],
-    field("New cap, in US dollars", h("input", { name: "cap", type: "number", min: 0, step: "any" })),
+    field(
+      "New cap, in US dollars",
+      h("input", { name: "cap", type: "number", min: 0, step: "any" }),
+    ),
     h("p", { class: "muted" }, `Spent so far: ${spent(run)}, with ${cap}.`),
   ];
   ask(step ? `Resume from ${step.id}` : "Resume this run", content, "Resume", async (typed) => {

@@ -60,15 +60,25 @@ function report(error) {
 
 async function enter() {
   user = await get("v1/me");
-  fill(account, h("span", { class: "muted" }, user.name), button("Sign out", () => signOut()));
+  fill(
+    account,
+    h("span", { class: "muted" }, user.name),
+    button("Sign out", () => signOut()),
+  );
   route();
 }
 
 function signOut(reason) {
   token.forget();
   user = null;
-  const input = h("input", { name: "typed", type: "password", required: true, pattern: "[ -~]+" });
-  const advice = "An admin makes one with “modelyard users add”. It is kept until this tab closes.";
+  const input = h("input", {
+    name: "typed",
+    type: "password",
+    required: true,
+    autocomplete: "off",
+    pattern: "[ -~]+",
+  });
+  const advice = "Use your own token, or the admin's. It is kept until this tab closes.";
   const content = [
     h("h1", {}, "Sign in"),
     notice("bad", reason),

@@ -15,7 +15,12 @@ export function columns(points, format) {
     const style = `--share: ${value / top || 0}`;
     return h("div", { role: "img", title: `${name}: ${detail}`, style });
   };
-  const labels = (kind, texts) => h("div", { class: kind }, texts.map((text) => h("span", {}, text)));
+  const labels = (kind, texts) =>
+    h(
+      "div",
+      { class: kind },
+      texts.map((text) => h("span", {}, text)),
+    );
   return h(
     "div",
     { class: "chart" },

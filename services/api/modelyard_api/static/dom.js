@@ -1,6 +1,6 @@
 // The only way that anything reaches the page: as elements and text nodes, never as markup.
 
-/** An element. An attribute named `onclick` or the like is a listener, and false ones are left out. */
+/** An element. Attributes such as `onclick` are listeners, and false ones are left out. */
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -20,7 +20,7 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** A `fill` that leaves the element alone, with its selection and scroll, while `data` is the same. */
+/** A `fill` that keeps the reader's selection and scroll for as long as the data is the same. */
 export function refiller(element, render) {
   let shown;
   return (data) => {
@@ -31,5 +31,5 @@ export function refiller(element, render) {
 }
 
 function isShown(value) {
-  return value !== null && value !== undefined && value !== false && value !== "";
+  return value !== null && value !== undefined && value !== false;
 }

@@ -2,10 +2,12 @@
 
 export const count = (number) => number.toLocaleString("en-US");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const withoutVendor = (model) => model.replace(/^[^:]*:(.*\/)?(?=.)/, "");
 export const words = (name) => name.replaceAll("_", " ");
 
 /** Rounded down, so that 100% means that nothing failed. */
-export const percent = (part, whole) => (whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "–");
+export const percent = (part, whole) =>
+  whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "–";
 
 export function dollars(usd) {
   if (usd === null) return "cost unknown";

@@ -1,8 +1,8 @@
 // The picture of a run: cards joined by lines or, for a big run, a cell for each step.
 
 import { fill, h } from "./dom.js";
-import { dollars, duration, words } from "./format.js";
-import { columnsOf, curve } from "./layout.js";
+import { dollars, duration, withoutVendor, words } from "./format.js";
+import { columnsOf, lineBetweenCards, lineBetweenCells } from "./layout.js";
 import { toneOf } from "./statuses.js";
 
 const MOST_CARDS = 60;
@@ -13,6 +13,7 @@ const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowD
 
 export class Graph {
   #choose;
+  #areCards = true;
   #nodes = new Map();
   #columns = [];
   #edges = [];
@@ -36,10 +37,6 @@ export class Graph {
     this.#choose = choose;
     this.#lines.ariaHidden = "true";
     new ResizeObserver(() => this.#drawLines()).observe(this.#canvas);
-  }
-
-  get #areCards() {
-    return this.#nodes.size <= MOST_CARDS;
   }
 
   draw(steps) {
@@ -69,19 +66,24 @@ export class Graph {
     this.#elementOf(this.#selected).scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
+  focus() {
+    this.#elementOf(this.#selected).focus();
+  }
+
   /** Fade every step but these. */
   highlight(stepIds) {
-    for (const [id, { element }] of this.#nodes) element.classList.toggle("faded", !stepIds.has(id));
+    for (const [id, { element }] of this.#nodes)
+      element.classList.toggle("faded", !stepIds.has(id));
   }
 
   #arrange(steps) {
-    const areCards = steps.length <= MOST_CARDS;
-    this.#nodes = new Map(steps.map(({ id }) => [id, stepNode(id, areCards)]));
+    this.#areCards = steps.length <= MOST_CARDS;
+    this.#nodes = new Map(steps.map(({ id }) => [id, stepNode(id, this.#areCards)]));
     this.#columns = columnsOf(steps).map((column) => column.map(({ id }) => id));
     this.#edges = steps.flatMap(({ id, needs }) =>
       needs.filter((needed) => this.#nodes.has(needed)).map((needed) => [needed, id]),
     );
-    this.#canvas.className = areCards ? "cards" : "cells";
+    this.#canvas.className = this.#areCards ? "cards" : "cells";
     const phases = this.#columns.map((ids, index) => {
       const group = { class: "phase", role: "group", "aria-label": `Phase ${index + 1}` };
       const elements = ids.map((id) => this.#elementOf(id));
@@ -100,11 +102,12 @@ export class Graph {
   }
 
   #drawLines() {
+    const line = this.#areCards ? lineBetweenCards : lineBetweenCells;
     [this.#areCards ? this.#edges : [], this.#chosenEdges()].forEach((edges, index) => {
-      const curves = (edges.length <= MOST_LINES ? edges : []).map(([from, to]) =>
-        curve(this.#elementOf(from), this.#elementOf(to), this.#areCards),
+      const lines = (edges.length <= MOST_LINES ? edges : []).map(([from, to]) =>
+        line(this.#elementOf(from), this.#elementOf(to)),
       );
-      this.#paths[index].setAttribute("d", curves.join(""));
+      this.#paths[index].setAttribute("d", lines.join(""));
     });
   }
 
@@ -113,17 +116,17 @@ export class Graph {
     if (element) this.#choose(element.dataset.key);
   }
 
-  /** Left and right change phase; up and down go through a phase's steps. */
+  /** A phase of cards is a column, and a phase of cells is a row. */
   #pressed(event) {
     if (!(event.key in MOVES) || event.altKey || event.metaKey) return;
     event.preventDefault();
-    const [across, down] = MOVES[event.key];
+    const [phases, places] = this.#areCards ? MOVES[event.key] : MOVES[event.key].toReversed();
     const phase = this.#columns.findIndex((ids) => ids.includes(this.#selected));
-    const row = this.#columns[phase].indexOf(this.#selected) + down;
-    const column = this.#columns[phase + across] ?? this.#columns[phase];
+    const row = this.#columns[phase].indexOf(this.#selected) + places;
+    const column = this.#columns[phase + phases] ?? this.#columns[phase];
     const stepId = column[Math.max(0, Math.min(row, column.length - 1))];
     this.#choose(stepId);
-    this.#elementOf(stepId).focus();
+    this.focus();
   }
 }
 
@@ -141,7 +144,7 @@ function stepNode(id, isCard) {
     if (!isCard) return;
     const line = (kind, text) => h("span", { class: kind }, text);
     const lines = [line("name", step.title || step.id), line("status", status)];
-    fill(element, lines, line("muted", step.model), line("muted", figures));
+    fill(element, lines, line("muted", withoutVendor(step.model)), line("muted", figures));
   }
 
   return { element, show };

@@ -22,7 +22,7 @@ const WORKER_COLUMNS = [
 ];
 
 const BREAKER_COLUMNS = [
-  ["Provider or model", (breaker) => breaker.name, "wide"],
+  ["Provider or model", (breaker) => breaker.name],
   ["State", (breaker) => badge(breaker.state)],
   ["Meaning", (breaker) => BREAKER_MEANINGS[breaker.state]],
   ["Recent failures", (breaker) => breaker.recentFailures, "figure"],
@@ -30,7 +30,12 @@ const BREAKER_COLUMNS = [
 
 export function healthPage() {
   const body = h("div", { class: "stack" });
-  return { element: [heading("Health"), body], load, show: refiller(body, render), pauseMs: () => 3000 };
+  return {
+    element: [heading("Health"), body],
+    load,
+    show: refiller(body, render),
+    pauseMs: () => 3000,
+  };
 }
 
 async function load() {
@@ -47,7 +52,10 @@ function render({ degraded, workers, breakers, note }) {
   return [
     Object.entries(degraded).map(([part, fault]) => notice("bad", `${part}: ${fault}`)),
     notice("waiting", note),
-    card("Workers", workers.length ? table(WORKER_COLUMNS, workers) : empty("None has been heard from.")),
+    card(
+      "Workers",
+      workers.length ? table(WORKER_COLUMNS, workers) : empty("None has been heard from."),
+    ),
     card("Breakers", breakers.length ? table(BREAKER_COLUMNS, breakers) : empty(noBreakers)),
   ];
 }

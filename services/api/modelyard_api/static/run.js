@@ -14,15 +14,23 @@ export function runPage(runId, { choices, remember, refresh }) {
   let run;
   const graph = new Graph(choose);
   const finder = stepFinder(graph, choose);
-  const panel = stepPanel(runId, choose, (step) => resumeRun(run, step, refresh));
+  const panel = stepPanel(runId, goTo, (step) => resumeRun(run, step, refresh));
   const [top, bottom] = [h("div"), h("div")];
-  const picture = h("section", { class: "card", "aria-label": "Steps" }, finder.element, graph.element);
+  const picture = h(
+    "section",
+    { class: "card", "aria-label": "Steps" },
+    finder.element,
+    graph.element,
+  );
   const workspace = h("div", { class: "workspace", hidden: true }, picture, panel.element);
 
   const showSummary = refiller(top, ({ canResume, ...latest }) => {
     const canCancel = isMoving(latest) || latest.status === "waiting";
     return summary(latest, [
-      canResume && button("Resume", () => resumeRun(run, null, refresh), { class: "primary" }),
+      canResume &&
+        button("Resume", () => resumeRun(run, null, refresh), {
+          class: !isMoving(latest) && "primary",
+        }),
       canCancel && button("Cancel run", () => cancelRun(run, refresh)),
     ]);
   });
@@ -32,6 +40,11 @@ export function runPage(runId, { choices, remember, refresh }) {
     remember("step", stepId);
     showStep();
     graph.reveal();
+  }
+
+  function goTo(stepId) {
+    choose(stepId);
+    graph.focus();
   }
 
   function showStep() {
@@ -74,7 +87,7 @@ function summary(run, actions) {
       Cost: spent(run) + cap,
       Tokens: `${count(run.input_tokens)} in, ${count(run.output_tokens)} out`,
       Started: moment(run.created_at),
-      Took: took(run),
+      ...(run.finished_at && { Took: took(run) }),
       Kind: words(run.kind),
       Owner: run.owner,
       Id: h("code", {}, run.id),

@@ -26,7 +26,10 @@ export function spendPage({ user, choices, remember, refresh }) {
   const body = h("div", { class: "stack" });
   return {
     element: [heading(user.is_admin ? "Spend" : "Your spend", period), body],
-    load: async () => ({ ...(await get("v1/stats", { days: days() })).spend, days: Number(days()) }),
+    load: async () => ({
+      ...(await get("v1/stats", { days: days() })).spend,
+      days: Number(days()),
+    }),
     show: refiller(body, (report) => plots(report, user.monthly_budget_usd)),
     pauseMs: () => 10_000,
   };
@@ -34,7 +37,8 @@ export function spendPage({ user, choices, remember, refresh }) {
 
 function plots({ since, days, by_day, by_model, by_user }, budget) {
   const total = sum(Object.values(by_day));
-  if (!total.attempts) return h("div", { class: "card" }, empty("No model was called in this time."));
+  if (!total.attempts)
+    return h("div", { class: "card" }, empty("No model was called in this time."));
   const totals = {
     Spent: spent(total),
     Calls: count(total.attempts),

@@ -11,35 +11,38 @@ const MOST_NEEDS = 20;
 const SETTLE_MS = 100;
 
 export function stepPanel(runId, choose, resume) {
-  const element = h("aside", { class: "card panel", "aria-label": "Step" });
-  let shown;
+  const [top, texts] = [h("div"), h("div")];
+  let shown = null;
   let timer;
 
   function show(outline) {
-    const version = JSON.stringify(outline);
-    if (version === shown) return;
-    shown = version;
-    const texts = h("div", {}, empty("Loading…"));
-    fill(element, overview(outline, choose), texts);
+    if (JSON.stringify(outline) === JSON.stringify(shown)) return;
+    if (outline.id !== shown?.id || outline.status !== shown.status) fill(texts, empty("Loading…"));
+    shown = outline;
+    fill(top, overview(outline, choose));
     clearTimeout(timer);
-    timer = setTimeout(async () => {
-      try {
-        const { steps } = await get(runPath(runId), { step: outline.id });
-        fill(texts, details(steps[0], resume));
-      } catch (error) {
-        if (shown === version) shown = null; // so that the next refresh tries again
-        fill(texts, notice("bad", error.message));
-      }
-    }, SETTLE_MS);
+    timer = setTimeout(() => load(outline), SETTLE_MS);
   }
 
-  return { element, show };
+  async function load(outline) {
+    try {
+      const { steps } = await get(runPath(runId), { step: outline.id });
+      if (shown === outline) fill(texts, details(steps[0], resume));
+    } catch (error) {
+      if (shown !== outline) return;
+      shown = null; // so that the next refresh, or a click, tries again
+      fill(texts, notice("bad", error.message));
+    }
+  }
+
+  return { element: h("aside", { class: "card panel", "aria-label": "Step" }, top, texts), show };
 }
 
 function overview(step, choose) {
   const needs = step.needs.slice(0, MOST_NEEDS);
   const links = needs.map((id) => button(id, () => choose(id), { class: "link" }));
-  const more = step.needs.length > needs.length && `and ${count(step.needs.length - needs.length)} more`;
+  const more =
+    step.needs.length > needs.length && `and ${count(step.needs.length - needs.length)} more`;
   return [
     h("div", { class: "heading" }, h("h2", {}, step.title || step.id), badge(step.status)),
     facts({

@@ -42,18 +42,23 @@ export function facts(byName, attributes = { class: "facts" }) {
 export function select(label, choices, chosen, choose) {
   const option = ([value, text]) => h("option", { value, selected: value === chosen }, text);
   const onchange = (event) => choose(event.target.value);
-  const menu = h("select", { "aria-label": label, onchange }, choices.map(option));
-  // `h` leaves an empty attribute out, and an option with no value would stand for its label.
-  choices.forEach(([value], index) => (menu.options[index].value = value));
-  return menu;
+  return h("select", { "aria-label": label, onchange }, choices.map(option));
 }
 
 /** Each column is a heading, a function from a row to its cell, and perhaps a class. */
 export function table(columns, rows) {
   const headings = columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title));
   const cells = (row) => columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row)));
-  const body = h("tbody", {}, rows.map((row) => h("tr", {}, cells(row))));
-  return h("div", { class: "scrolls" }, h("table", {}, h("thead", {}, h("tr", {}, headings)), body));
+  const body = h(
+    "tbody",
+    {},
+    rows.map((row) => h("tr", {}, cells(row))),
+  );
+  return h(
+    "div",
+    { class: "scrolls" },
+    h("table", {}, h("thead", {}, h("tr", {}, headings)), body),
+  );
 }
 
 export function field(label, control) {
