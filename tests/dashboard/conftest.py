@@ -35,11 +35,11 @@ def visit(browser, site):
     """Open an address and sign in. A script error or a breach of the policy fails the test."""
     faults = []
 
-    def visit(address="", token=ADMIN_TOKEN, server=site.server):
+    def visit(address="", token=ADMIN_TOKEN):
         page = contexts.enter_context(browser.new_context()).new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-        page.goto(f"{server.url}/#{address}")
+        page.goto(f"{site.server.url}/#{address}")
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         return page
