@@ -138,6 +138,10 @@ def test_an_impatient_client_gets_the_run_id_after_the_wait_that_it_asks_for(sen
     assert result["structuredContent"]["status"] in ("queued", "running")
 
 
+def test_a_client_that_asks_for_resources_is_told_that_there_are_none(send):
+    assert send("/mcp", "resources/list") == {"resources": []}
+
+
 @pytest.mark.parametrize(
     ("query", "message"),
     [("tools=tiny", "'full' or 'lean'"), ("tool=lean", "did you mean 'tools'"), ("wait=0", "wait")],

@@ -47,8 +47,10 @@ class Program:
     def desktop_entry(self, stand_in: Callable[[str], str]) -> Entry:
         """A desktop app passes on none of a shell's variables, so each must be spelled out."""
         found = {name: os.environ[name] for name in ("PATH", *self.inherited) if os.getenv(name)}
-        # A URL can hold a password.
-        hidden = [name for name, value in found.items() if "://" in value and "@" in value]
+        # An address can hold a password.
+        hidden = [
+            name for name in found if name.endswith(("_URL", "_PROXY")) and "@" in found[name]
+        ]
         hidden += (name for name in self.secrets if name == _TOKEN or os.getenv(name))
         env = found | {name: stand_in(name) for name in hidden} | self.given
         return self.entry() | {"env": env}
@@ -60,6 +62,11 @@ def _claude_code_command(entry: Entry) -> str:
 
 def _mcp_json(entry: Entry) -> str:
     return json.dumps({"mcpServers": {"modelyard": entry}}, indent=2)
+
+
+def _started_by_codex(program: Program) -> Entry:
+    # Codex gives a server one second to start, and then goes on without it, unless it is required.
+    return program.entry() | {"env_vars": program.secrets + program.inherited, "required": True}
 
 
 def _codex_toml(entry: Entry) -> str:
@@ -108,9 +115,7 @@ _AGENTS: dict[AgentName, Agent] = {
         "Add this to ~/.codex/config.toml. Codex gets keys and tokens from the shell that "
         "starts it.",
         _codex_toml,
-        starting=lambda program: (
-            program.entry() | {"env_vars": program.secrets + program.inherited}
-        ),
+        starting=_started_by_codex,
         calling=lambda url: {"url": url, "bearer_token_env_var": _TOKEN},
         patience_s=240,
     ),

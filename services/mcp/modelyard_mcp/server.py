@@ -28,7 +28,7 @@ from modelyard.operations.runs import RunRequest
 from modelyard.runs.model import RunEvent
 from modelyard.runs.views import RunView
 from modelyard.validation import brief, check_size, suggest
-from modelyard_mcp import prompts
+from modelyard_mcp import prompts, resources
 from modelyard_mcp.results import error_result, plain_result, run_result
 from modelyard_mcp.toolsets import Toolset
 
@@ -80,6 +80,9 @@ def create_server(
         on_call_tool=call_tool,
         on_list_prompts=list_prompts,
         on_get_prompt=get_prompt,
+        on_list_resources=resources.list_resources,
+        on_list_resource_templates=resources.list_templates,
+        on_read_resource=resources.read_resource,
     )
 
 

@@ -1,0 +1,24 @@
+"""Modelyard has no MCP resources. Clients ask all the same, and get an answer, not a fault."""
+
+from mcp.shared.exceptions import MCPError
+from mcp_types import (
+    INVALID_PARAMS,
+    ListResourcesResult,
+    ListResourceTemplatesResult,
+    ReadResourceRequestParams,
+    ReadResourceResult,
+)
+
+
+async def list_resources(*_: object) -> ListResourcesResult:
+    return ListResourcesResult(resources=[])
+
+
+async def list_templates(*_: object) -> ListResourceTemplatesResult:
+    return ListResourceTemplatesResult(resource_templates=[])
+
+
+async def read_resource(_: object, params: ReadResourceRequestParams) -> ReadResourceResult:
+    raise MCPError(
+        INVALID_PARAMS, "there are no resources; get_run reads a run", {"uri": params.uri}
+    )
