@@ -7,6 +7,7 @@ import asyncio
 import json
 import re
 import statistics
+import subprocess
 import tempfile
 import time
 from contextlib import asynccontextmanager, suppress
@@ -15,13 +16,14 @@ from functools import wraps
 from pathlib import Path
 from string import ascii_uppercase
 
-from mcp import Client
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
 
 from benchmarks import council_peer
 from benchmarks.harness import Bench, run_chosen
 from tests.council.repository import APP, Repository
 from tests.council.script import GLM, HIGH, SONNET
-from tests.support.deployment import Deployment
+from tests.support.deployment import MODELYARD, Deployment
 from tests.support.provider import answer, error
 
 PEER, OURS = PRODUCTS = ("llm-council-core", "Modelyard")
@@ -110,11 +112,12 @@ async def side_of(bench, product):
         Deployment(Path(name), bench.provider, config=config, keys=["openrouter"]) as deployment,
     ):
         repo = Repository(deployment.folder / "repo")
-        async with (
-            deployment.mcp_stdio("legacy")
+        server = (
+            StdioServerParameters(command=MODELYARD, args=["mcp"], env=deployment.environment())
             if product == OURS
-            else council_peer.connect(deployment.folder, bench.provider, panel, repo.folder)
-        ) as client:
+            else council_peer.server(deployment.folder, bench.provider, panel, repo.folder)
+        )
+        async with Client(stdio_client(server, errlog=subprocess.DEVNULL), mode="legacy") as client:
             side = Side(bench, product, client, repo)
             side.script()
             for _ in range(3):

@@ -4,8 +4,7 @@ import json
 import os
 import subprocess
 
-from mcp import Client, StdioServerParameters
-from mcp.client.stdio import stdio_client
+from mcp import StdioServerParameters
 
 from tests.support.deployment import ROOT
 
@@ -21,8 +20,7 @@ def install():
         )
 
 
-def connect(folder, provider, panel, cwd):
-    """Its MCP server over stdio."""
+def server(folder, provider, panel, cwd):
     endpoint = {"enabled": True, "base_url": f"{provider.url}/openrouter/chat/completions"}
     settings = {
         "gateways": {"default": "openrouter", "providers": {"openrouter": endpoint}},
@@ -44,5 +42,4 @@ def connect(folder, provider, panel, cwd):
         "LLM_COUNCIL_FILE_SELECTION": "allowlist",
         "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
     }
-    command = StdioServerParameters(command=str(VENV / "bin/llm-council"), env=env, cwd=cwd)
-    return Client(stdio_client(command, errlog=subprocess.DEVNULL), mode="legacy")
+    return StdioServerParameters(command=str(VENV / "bin/llm-council"), env=env, cwd=cwd)
