@@ -106,6 +106,13 @@ def test_a_failure_is_no_output_and_is_mended_with_context_or_an_output(visit, a
     assert "typed for b" in provider.calls_for("do c.")[-1].text
 
 
+def test_a_consult_that_was_handed_back_says_so_and_offers_no_resume(visit, admin):
+    page = visit(f"/runs/{admin.ask('opus').id}")
+    expect(page.get_by_label("Report")).to_contain_text("Handed back")
+    expect(panel(page).get_by_label("What was asked")).to_be_visible()
+    expect(page.get_by_role("button", name=re.compile("Resume|Give output"))).to_have_count(0)
+
+
 def test_a_run_at_its_cap_goes_on_under_a_higher_one(visit, admin):
     page = visit(f"/runs/{admin.run_plan(task('a'), max_cost_usd=0).id}")
     expect(step(page, "a")).to_contain_text("over budget")

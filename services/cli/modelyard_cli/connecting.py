@@ -76,7 +76,8 @@ def _codex_toml(entry: Entry) -> str:
     # An agent that may start a run must be able to stop it. Tools that edit files still ask.
     entry |= {f"tools.{name}.approval_mode": "approve" for name in ("cancel_run", "codex_cancel")}
     lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items())
-    return "\n".join(["[mcp_servers.modelyard]", *lines])
+    # The blank line lets it be appended to a file whose last line has no end.
+    return "\n".join(["", "[mcp_servers.modelyard]", *lines])
 
 
 def _over_http(url: str, token: str) -> Entry:

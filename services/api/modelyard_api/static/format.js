@@ -3,19 +3,23 @@
 export const count = (number) => number.toLocaleString("en-US");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const withoutVendor = (model) => model.replace(/^[^:]*:(.*\/)?(?=.)/, "");
+/** A council's steps are titled with their models, which says less than their ids do. */
+export const nameOf = (step) => (step.model.endsWith(step.title) ? step.id : step.title);
 export const words = (name) => name.replaceAll("_", " ");
 
 /** Rounded down, so that 100% means that nothing failed. */
-export const percent = (part, whole) =>
-  whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "–";
+export function percent(part, whole) {
+  return whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "–";
+}
 
 export function dollars(usd) {
   if (usd === null) return "cost unknown";
   const digits = usd === 0 || usd >= 1 ? 2 : usd < 0.001 ? 6 : 4;
-  return `$${usd.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  const fixed = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return `$${usd.toLocaleString("en-US", fixed)}`;
 }
 
-/** The cost of a run, a model or a person. Calls with no known price are never passed off as free. */
+/** The cost of a run, a model or a person. Calls with no known price never pass as free. */
 export function spent({ cost_usd, unpriced_attempts }) {
   if (!unpriced_attempts) return dollars(cost_usd);
   return cost_usd ? `${dollars(cost_usd)} + ${count(unpriced_attempts)} unpriced` : dollars(null);

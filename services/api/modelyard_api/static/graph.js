@@ -1,7 +1,7 @@
 // The picture of a run: cards joined by lines or, for a big run, a cell for each step.
 
 import { fill, h } from "./dom.js";
-import { dollars, duration, withoutVendor, words } from "./format.js";
+import { dollars, duration, nameOf, withoutVendor, words } from "./format.js";
 import { columnsOf, lineBetweenCards, lineBetweenCells } from "./layout.js";
 import { toneOf } from "./statuses.js";
 
@@ -136,14 +136,15 @@ function stepNode(id, isCard) {
 
   function show(step) {
     const status = words(step.status) + (step.caveats.length ? ", with notes" : "");
-    const figures = step.attempts ? `${duration(step.latency_ms)} · ${dollars(step.cost_usd)}` : "";
+    const { attempts, latency_ms, cost_usd } = step;
+    const figures = attempts ? `${duration(latency_ms)} · ${dollars(cost_usd)}` : "";
     const label = [step.id, step.title, status, step.model, figures].filter(Boolean).join("\n");
     if (element.title === label) return;
     element.title = label;
     element.dataset.tone = toneOf(step.status);
     if (!isCard) return;
     const line = (kind, text) => h("span", { class: kind }, text);
-    const lines = [line("name", step.title || step.id), line("status", status)];
+    const lines = [line("name", nameOf(step)), line("status", status)];
     fill(element, lines, line("muted", withoutVendor(step.model)), line("muted", figures));
   }
 

@@ -15,7 +15,7 @@ export function runPage(runId, { choices, remember, refresh }) {
   const graph = new Graph(choose);
   const finder = stepFinder(graph, choose);
   const panel = stepPanel(runId, goTo, (step) => resumeRun(run, step, refresh));
-  const [top, bottom] = [h("div"), h("div")];
+  const [top, outcome] = [h("div"), h("div", { class: "outcome" })];
   const picture = h(
     "section",
     { class: "card", "aria-label": "Steps" },
@@ -34,7 +34,10 @@ export function runPage(runId, { choices, remember, refresh }) {
       canCancel && button("Cancel run", () => cancelRun(run, refresh)),
     ]);
   });
-  const showReport = refiller(bottom, (text) => text && card("Outcome", verbatim("Report", text)));
+  const showReport = refiller(outcome, (text) => text && card("Outcome", verbatim("Report", text)));
+
+  // A council can succeed without one of its members, and is then over.
+  const canResumeFrom = (step) => run.status !== "succeeded" && isUnanswered(step);
 
   function choose(stepId) {
     remember("step", stepId);
@@ -50,22 +53,22 @@ export function runPage(runId, { choices, remember, refresh }) {
   function showStep() {
     const step = run.steps.find(({ id }) => id === choices.get("step")) ?? mostTelling(run.steps);
     graph.select(step.id);
-    panel.show(step);
+    panel.show({ ...step, canResume: canResumeFrom(step) });
   }
 
   return {
-    element: [top, workspace, bottom],
+    element: [top, outcome, workspace],
     load: () => get(`${runPath(runId)}/outline`),
     show(latest) {
       const isFirst = !run;
       const { steps, report, ...rest } = (run = latest);
       workspace.hidden = false;
-      showSummary({ ...rest, canResume: run.status !== "succeeded" && steps.some(isUnanswered) });
+      showSummary({ ...rest, canResume: steps.some(canResumeFrom) });
       showReport(report);
       graph.draw(steps);
       finder.show(steps);
       showStep();
-      if (isFirst) graph.reveal();
+      if (isFirst && !report) graph.reveal();
     },
     // A run that stopped short may be resumed from somewhere else.
     pauseMs: () => (isMoving(run) ? 1000 : run.status === "succeeded" ? Infinity : 5000),
@@ -83,7 +86,7 @@ function summary(run, actions) {
     heading(run.title || run.id, actions),
     facts({
       Status: badge(run.status),
-      Steps: `${count(run.steps_settled)} / ${count(run.steps_total)}`,
+      Settled: `${count(run.steps_settled)} / ${count(run.steps_total)}`,
       Cost: spent(run) + cap,
       Tokens: `${count(run.input_tokens)} in, ${count(run.output_tokens)} out`,
       Started: moment(run.created_at),

@@ -14,7 +14,7 @@ const COLUMNS = [
   ["Status", (run) => badge(run.status)],
   ["Kind", (run) => words(run.kind)],
   ["Owner", (run) => run.owner],
-  ["Steps", progress],
+  ["Steps settled", progress],
   ["Cost", spent, "figure"],
   ["Took", took, "figure"],
   ["Started", (run) => moment(run.created_at), "figure"],

@@ -2,8 +2,8 @@
 
 import { get, runPath } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, dollars, duration } from "./format.js";
-import { isUnanswered, toneOf } from "./statuses.js";
+import { count, dollars, duration, nameOf } from "./format.js";
+import { toneOf } from "./statuses.js";
 import { badge, button, empty, facts, notice, verbatim } from "./widgets.js";
 
 const MOST_NEEDS = 20;
@@ -17,7 +17,8 @@ export function stepPanel(runId, choose, resume) {
 
   function show(outline) {
     if (JSON.stringify(outline) === JSON.stringify(shown)) return;
-    if (outline.id !== shown?.id || outline.status !== shown.status) fill(texts, empty("Loading…"));
+    const textsStillHold = outline.id === shown?.id && outline.status === shown.status;
+    if (!textsStillHold) fill(texts, empty("Loading…"));
     shown = outline;
     fill(top, overview(outline, choose));
     clearTimeout(timer);
@@ -27,7 +28,7 @@ export function stepPanel(runId, choose, resume) {
   async function load(outline) {
     try {
       const { steps } = await get(runPath(runId), { step: outline.id });
-      if (shown === outline) fill(texts, details(steps[0], resume));
+      if (shown === outline) fill(texts, details(steps[0], outline.canResume && resume));
     } catch (error) {
       if (shown !== outline) return;
       shown = null; // so that the next refresh, or a click, tries again
@@ -44,7 +45,7 @@ function overview(step, choose) {
   const more =
     step.needs.length > needs.length && `and ${count(step.needs.length - needs.length)} more`;
   return [
-    h("div", { class: "heading" }, h("h2", {}, step.title || step.id), badge(step.status)),
+    h("div", { class: "heading" }, h("h2", {}, nameOf(step)), badge(step.status)),
     facts({
       Id: h("code", {}, step.id),
       Model: step.model,
@@ -61,7 +62,7 @@ function details(step, resume) {
   const replyTitle = step.status === "succeeded" ? "Output" : "Reply, not accepted as an answer";
   return [
     notice(toneOf(step.status), step.error),
-    isUnanswered(step) && button("Give output or context", () => resume(step)),
+    resume && button("Give output or context", () => resume(step)),
     part(replyTitle, step.output),
     part("What was asked", step.prompt),
     part("Progress", !step.output && step.progress.join("\n")),
@@ -76,7 +77,8 @@ function attempt({ model, outcome, error, worker, latency_ms, cost_usd, ...usage
     "li",
     { class: "attempt" },
     h("div", { class: "row" }, badge(outcome), model),
-    h("div", { class: "muted" }, [duration(latency_ms), tokens, cost, worker].join(" · ")),
+    h("div", { class: "muted" }, [duration(latency_ms), tokens, cost].join(" · ")),
+    h("div", { class: "muted" }, `on ${worker}`),
     error && h("div", {}, error),
   );
 }
