@@ -1,10 +1,10 @@
 # docker build -t modelyard .                         every service
 # docker build -t modelyard-codex --target codex .    the same, with the Codex CLI
 
-FROM python:3.11-slim-bookworm AS python
+FROM python:3.11-slim-bookworm AS base
 
 
-FROM python AS build
+FROM base AS build
 RUN pip install --no-cache-dir uv==0.14.0
 ENV UV_PROJECT_ENVIRONMENT=/opt/modelyard
 WORKDIR /src
@@ -22,7 +22,7 @@ ARG CODEX_VERSION=0.177.4
 RUN npm install --global --prefix /opt/codex "@openai/codex@${CODEX_VERSION}"
 
 
-FROM python AS runtime
+FROM base AS runtime
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends git tini \
     && rm -rf /var/lib/apt/lists/* \

@@ -44,11 +44,9 @@ async def test_requirements_become_a_plan_that_workers_run_as_chords_while_flowe
         return found if len(found) == 7 else None
 
     tasks = await anyio.to_thread.run_sync(eventually, finished_tasks_of_the_run)
-    steps = [task for task in tasks if task["name"] == "modelyard.run_step"]
-    assert all(
-        any(f"'step_id': '{id}'" in task["kwargs"] for task in steps)
-        for id in ("design", "code", "tests", "docs")
-    )
+    assert {task["kwargs"] for task in tasks if task["name"] == "modelyard.run_step"} == {
+        f"run {run_id}, step {id}" for id in ("design", "code", "tests", "docs")
+    }
     assert [task["result"] for task in tasks if task["name"] == "modelyard.close_phase"] == [
         "{'closed': True}"
     ] * 3

@@ -13,9 +13,13 @@ from modelyard.catalog.load import build_catalog
 from tests.deploy import rehearsal
 from tests.deploy.rehearsal import Container, output_of, tool
 from tests.support.deployment import ADMIN_TOKEN, KEY_VARIABLES, ROOT, key_of, merged
-from tests.support.processes import Process, free_port
+from tests.support.processes import Process, eventually, free_port
 
-SECRETS = {"MODELYARD_ADMIN_TOKEN": ADMIN_TOKEN, "POSTGRES_PASSWORD": "pg", "REDIS_PASSWORD": "re"}
+SECRETS = {
+    "MODELYARD_ADMIN_TOKEN": ADMIN_TOKEN,
+    "POSTGRES_PASSWORD": "planted-postgres",
+    "REDIS_PASSWORD": "planted-redis",
+}
 RENDER = ("--env-file", ".env.example", "--profile", "*", "config", "--format", "json")
 
 
@@ -102,4 +106,10 @@ async def test_its_commands_run_a_plan(services, deploy, provider, tmp_path):
     }
     ours = [name for name, each in services.items() if "build" in each and name != "migrate"]
     running = rehearsal.start(deployment, addresses, container("migrate"), map(container, ours))
+
+    flower = deployment.http(running["flower"], token=None)
+    flower.auth = ("admin", ADMIN_TOKEN)
+    settings = eventually(lambda: flower.get("/api/workers?refresh=1").json())
+    assert f"127.0.0.1:{port}" in str(settings)
     await rehearsal.run_a_plan_and_stop(deployment, running)
+    assert "planted" not in str([settings, *(each.output for each in running.values())])

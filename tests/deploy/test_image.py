@@ -29,5 +29,5 @@ def test_the_files_that_it_copies_make_a_whole_installation(offline_uv, deploy, 
             subprocess.run(words, cwd=source, env=variables, check=True)
     shutil.rmtree(source)
 
-    variables = deploy().environment(PYTHONPYCACHEPREFIX=None)
+    variables = deploy().environment(PYTHONPYCACHEPREFIX=None, PYTHONDONTWRITEBYTECODE="1")
     subprocess.run([installed / "bin" / "modelyard", "migrate"], env=variables, check=True)

@@ -22,11 +22,9 @@ def check_flower(flower, run):
         return len(ended) == 5 and all(each["routing_key"] for each in ended) and ended
 
     tasks = eventually(ended_tasks, interval=0.1)
-    assert all(f"'run_id': '{run.id}'" in each["kwargs"] for each in tasks if each["kwargs"])
-    good, bad, after = (
-        next(each for each in tasks if f"'step_id': '{step.id}'" in each["kwargs"])
-        for step in run.steps
-    )
+    shown = {each["kwargs"]: each for each in tasks}
+    good, bad, after = (shown[f"run {run.id}, step {step.id}"] for step in run.steps)
+    assert shown[f"run {run.id}"]["name"] == "modelyard.close_phase"
     assert (good["name"], good["state"]) == ("modelyard.run_step", "SUCCESS")
     assert good["routing_key"] == "modelyard.provider.openrouter"
     assert (bad["state"], bad["exception"]) == ("FAILURE", "StepFailed('gemini-flash')")
@@ -36,7 +34,7 @@ def check_flower(flower, run):
 
 
 def send_bad_requests(server):
-    """Uvicorn logs the first, and the MCP SDK the second."""
+    """Libraries, not Modelyard, are the first to meet these."""
     address = urlsplit(server.url)
     with socket.create_connection((address.hostname, address.port)) as connection:
         connection.sendall(b"not HTTP\r\n\r\n")

@@ -2,25 +2,38 @@
 
 import re
 
+import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import insert, update
 
-from modelyard.runs import tally
 from modelyard.runs.upkeep import Upkeep
 from modelyard.storage.tables import attempts, runs
+from modelyard_api.app import create_app
 from tests.operations.promtool import ALERTS
-from tests.support.deployment import ROOT
-from tests.support.driver import statuses, task
+from tests.support.deployment import ADMIN_TOKEN, ROOT
+from tests.support.driver import task
 from tests.support.processes import eventually
 from tests.support.provider import Hold, answer, error
 
 METRIC = re.compile(r"modelyard_\w+")
 
 
+def front_end(driver):
+    """Gets /metrics from an API that is made of the driver's own service."""
+    app = driver.portal.call(create_app, driver.client.service, ADMIN_TOKEN, "127.0.0.1")
+
+    async def get(token):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
+            headers = {"Authorization": f"Bearer {token}"}
+            return await http.get("http://127.0.0.1/metrics", headers=headers)
+
+    return lambda token=ADMIN_TOKEN: driver.portal.call(get, token)
+
+
 class Scrape:
-    def __init__(self, http):
-        self.text = http.get("/metrics").raise_for_status().text
+    def __init__(self, get_metrics):
+        self.text = get_metrics().raise_for_status().text
         self.families = list(text_string_to_metric_families(self.text))
 
     def samples(self, name, **labels):
@@ -39,20 +52,18 @@ class Scrape:
         return [family for family in self.families if family.type != "gauge"]
 
 
-def test_only_an_admin_reads_the_metrics(shared_embedded):
-    server = shared_embedded.server
-    member = shared_embedded.driver(server).call("add_user", name="onlooker").token
-    refusals = [shared_embedded.http(server, token).get("/metrics") for token in (None, member)]
-    assert [refusal.status_code for refusal in refusals] == [401, 403]
+def test_only_an_admin_reads_the_metrics(solo):
+    member = solo.call("add_user", name="onlooker").token
+    get_metrics = front_end(solo)
+    assert [get_metrics(token).status_code for token in ("wrong", member)] == [401, 403]
 
 
 @pytest.mark.parametrize("cluster", [False, True])
 def test_attempts_are_counted_once_and_outlive_their_runs(deploy, provider, cluster):
     deployment = deploy(cluster=cluster, config={"runs": {"retention_days": 1}})
-    server = deployment.serve()
-    # An embedded process of its own on the same database, which can also be told when to prune.
+    # Embedded on either database, so that the test can say when to prune.
     driver = deployment.in_process(keys=deployment.keys, MODELYARD_REDIS_URL=None)
-    service, http = driver.client.service, deployment.http(server)
+    service, api = driver.client.service, front_end(driver)
 
     def write(statement):
         driver.portal.call(service.database.write, lambda sql: sql.execute(statement).rowcount)
@@ -64,10 +75,10 @@ def test_attempts_are_counted_once_and_outlive_their_runs(deploy, provider, clus
     for ms in (1000, 1001, 400_000):
         slow = {"id": str(ms), "model": "acme:slow:1", "latency_ms": ms, "cost_usd": None}
         write(insert(attempts).values(template | slow))
-        driver.portal.call(service.database.write, tally.add_batch)
+        Scrape(api)
     made.append(driver.ask())
 
-    before = Scrape(http)
+    before = Scrape(api)
     assert before("attempts_total", provider="glm", outcome="auth_error") == 1
     assert before("attempts_total", provider="openrouter", outcome="ok") == 4
     assert before("cost_usd_total") == pytest.approx(sum(run.cost_usd for run in made))
@@ -78,30 +89,33 @@ def test_attempts_are_counted_once_and_outlive_their_runs(deploy, provider, clus
     assert [before(bucket, provider="acme", le=le) for le in bounds] == [0, 1, 2, 2, 3]
     assert before("attempt_duration_seconds_sum", provider="acme") == 402.001
 
+    driver.ask()  # no scrape sees this one before it is pruned
     write(update(runs).values(created_at=0, finished_at=0))
     driver.portal.call(Upkeep(service.engine, service.executor, adopts=False).prune)
 
     assert driver.call("list_runs").runs == []
-    assert Scrape(http).counters == before.counters
+    after = Scrape(api)
+    for name in ("attempts_total", "attempt_duration_seconds_count"):
+        assert after(name) == before(name) + 1
+    assert after("cost_usd_total") == pytest.approx(before("cost_usd_total") + 0.1)
 
 
 def test_every_replica_reports_the_clusters_queues_workers_and_breakers(deploy, provider):
     cluster = deploy(
         cluster=True, config={"runs": {"steps_per_user": 3}, "breaker": {"failures": 1}}
     )
-    one, other = cluster.serve(), cluster.serve(command="api")
-    driver, http = cluster.driver(one), cluster.http(other)
+    driver, replica = cluster.in_process(), front_end(cluster.in_process())
     provider.always("openrouter", hold := Hold())
     provider.always("glm", error(500))
 
     run_id = driver.start_plan(*(task(id) for id in "abcde"), task("last", "a"))
-    unserved = Scrape(http)
+    unserved = Scrape(replica)
     assert (unserved("workers"), unserved("runs", status="queued")) == (0, 1)
     assert unserved("steps", provider="none", status="queued") == 3
 
     cluster.worker("--concurrency", "1", keys=["openrouter", "glm"])
-    eventually(lambda: "running" in statuses(driver.view(run_id)).values())
-    busy = Scrape(http)
+    eventually(lambda: provider.calls and Scrape(replica)("workers"))
+    busy = Scrape(replica)
     by_status = {s.labels["status"]: s.value for s in busy.samples("steps", provider="openrouter")}
     assert by_status == {"running": 1, "queued": 2, "ready": 2}
     assert busy("queue_age_seconds", provider="openrouter") > unserved("queue_age_seconds") > 0
@@ -110,10 +124,10 @@ def test_every_replica_reports_the_clusters_queues_workers_and_breakers(deploy, 
     hold.release()
     driver.wait(run_id)
     driver.ask("glm")
-    idle = Scrape(http)
+    idle = Scrape(replica)
     assert (idle("steps"), idle("queue_age_seconds"), idle("runs")) == (0, 0, 0)
     assert idle("breaker_open", breaker="glm") == 1
-    assert idle.text == Scrape(cluster.http(one)).text
+    assert idle.text == Scrape(front_end(driver)).text
 
     served = {sample.name for family in idle.families for sample in family.samples}
     assert set(METRIC.findall(ALERTS.read_text())) <= served
@@ -121,6 +135,6 @@ def test_every_replica_reports_the_clusters_queues_workers_and_breakers(deploy, 
     assert documented == {re.sub("_(bucket|count|sum)$", "", name) for name in served}
 
     cluster.redis.kill()
-    blind = Scrape(http)
+    blind = Scrape(replica)
     assert (idle("redis_up"), blind("redis_up"), blind.samples("workers")) == (1, 0, [])
     assert blind.counters == idle.counters

@@ -34,6 +34,8 @@ async def metrics(request: Request) -> Response:
     if not client.caller.is_admin:
         raise Forbidden("the metrics are for admins; ask one for a token")
     service = client.service
+    while await service.database.write(tally.add_batch, "bulk"):
+        pass
     totals = await service.database.read(tally.totals)
     families = [
         *_attempts(totals),
@@ -74,7 +76,7 @@ def _latency(totals: Sequence[tally.Total]) -> Metric:
             for ms in tally.LATENCY_BOUNDS_MS
         ]
         buckets.append(("+Inf", sum(total.attempts for total in own)))
-        family.add_metric(model, buckets, int(sum(total.latency_ms for total in own)) / 1000)
+        family.add_metric(model, buckets, sum(total.latency_ms for total in own) / 1000)
     return family
 
 

@@ -10,7 +10,7 @@ from modelyard.settings import Settings
 
 # Flower's own FLOWER_* variables overrule these.
 _DEFAULTS = {
-    "tasks_columns": "name,state,kwargs,result,exception,routing_key,runtime,received,uuid",
+    "tasks_columns": "name,state,kwargs,result,routing_key,runtime,received,worker",
     # A revoke goes behind the database's back, and the sweep would only send the step again.
     "read_only": True,
     # A worker has a new name each time that it starts.

@@ -129,6 +129,7 @@ class CeleryDispatcher:
             callback = self.app.signature(
                 celery_app.CLOSE_PHASE,
                 kwargs={"run_id": ticket.run_id, "phase_id": ticket.phase_id},
+                kwargsrepr=f"run {ticket.run_id}",
                 immutable=True,
                 task_id=ticket.phase_id,
                 root_id=ticket.run_id,
@@ -139,6 +140,8 @@ class CeleryDispatcher:
         self.app.send_task(
             celery_app.RUN_STEP,
             kwargs={"run_id": ticket.run_id, "step_id": ticket.step_id, "urgent": ticket.urgent},
+            # What Flower shows, in a column too narrow for the whole dict.
+            kwargsrepr=f"run {ticket.run_id}, step {ticket.step_id}",
             task_id=f"{ticket.phase_id or ticket.run_id}-{ticket.position}",
             group_index=ticket.position,
             root_id=ticket.run_id,

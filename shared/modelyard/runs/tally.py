@@ -1,7 +1,6 @@
 """Totals of every attempt ever made, which only grow and are quick to read.
 
-Attempts are added to the totals in batches, off the path of a step. A reader adds in those that no
-batch has reached yet, so its figures are exact at any moment.
+Steps' attempts are added in batches, off the path of a step: before a scrape, and before pruning.
 """
 
 from bisect import bisect_left
@@ -9,15 +8,36 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Executable, bindparam, case, func, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from modelyard.gateway.calls import Attempt
-from modelyard.storage.dialects import Upsert, upsert
+from modelyard.runs.change import AnyRow
+from modelyard.storage.dialects import upsert
 from modelyard.storage.tables import attempt_totals, attempts
 
 LATENCY_BOUNDS_MS = (250, 500, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000, 160_000, 320_000)
+# Whole numbers add up alike in any order. Fractions could make a counter dip between scrapes.
 NANOS_PER_USD = 1e9
 _BATCH = 2000
+
+_NEXT_BATCH = (
+    select(attempts)
+    .where(attempts.c.tallied.is_(None))
+    .limit(_BATCH)
+    .with_for_update(skip_locked=True)
+)
+_MARK_BATCH = update(attempts).where(attempts.c.id.in_(bindparam("batch"))).values(tallied=True)
+_ADD = upsert(
+    attempt_totals,
+    lambda new: new.on_conflict_do_update(
+        index_elements=list(attempt_totals.primary_key),
+        set_={
+            amount: amount + new.excluded[amount.name]
+            for amount in attempt_totals.c
+            if not amount.primary_key
+        },
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -35,56 +55,21 @@ class Total:
     cost_nanos: float
 
 
-_KEY = (
-    attempts.c.model,
-    attempts.c.outcome,
-    case(*((attempts.c.latency_ms > ms, ms) for ms in reversed(LATENCY_BOUNDS_MS)), else_=0),
-)
-_SUMS = select(
-    *_KEY,
-    func.count(),
-    func.count() - func.count(attempts.c.cost_usd),
-    *map(func.sum, attempts.c["latency_ms", "input_tokens", "output_tokens"]),
-    # Whole numbers add up alike in any order. Fractions could make a total dip as it is regrouped.
-    func.sum(func.round(func.coalesce(attempts.c.cost_usd, 0.0) * NANOS_PER_USD)),
-).group_by(*_KEY)
-
-_IS_NEW = attempts.c.tallied.is_(None)
-_IN_BATCH = attempts.c.id.in_(bindparam("batch"))
-_NEXT_BATCH = select(attempts.c.id).where(_IS_NEW).limit(_BATCH).with_for_update(skip_locked=True)
-_MARK_BATCH = update(attempts).where(_IN_BATCH).values(tallied=True)
-_AMOUNTS = [column for column in attempt_totals.c if not column.primary_key]
-
-
-def _adding(new: Upsert) -> Executable:
-    sums = {amount: amount + new.excluded[amount.name] for amount in _AMOUNTS}
-    return new.on_conflict_do_update(index_elements=list(attempt_totals.primary_key), set_=sums)
-
-
-# In one order for everybody, or two batches could each hold the row that the other wants.
-_BATCH_SUMS = _SUMS.where(_IN_BATCH).order_by(*_KEY)
-_ADD_BATCH = upsert(
-    attempt_totals, lambda new: _adding(new.from_select(attempt_totals.c.keys(), _BATCH_SUMS))
-)
-_ADD_TOTAL = upsert(attempt_totals, _adding)
-# One statement, so that a batch which commits meanwhile is counted exactly once.
-_TOTALS: Executable = select(attempt_totals).union_all(_SUMS.where(_IS_NEW))
-
-
 def add_batch(sql: Connection) -> bool:
-    """Add some new attempts to the totals, after which they may be pruned. True if more remain."""
-    if batch := sql.scalars(_NEXT_BATCH).all():
-        sql.execute(_ADD_BATCH[sql.dialect.name], {"batch": batch})
-        sql.execute(_MARK_BATCH, {"batch": batch})
+    """Add some stored attempts to the totals, so that they may be pruned. True if more remain."""
+    if batch := sql.execute(_NEXT_BATCH).all():
+        sql.execute(_MARK_BATCH, {"batch": [attempt.id for attempt in batch]})
+        add_directly(sql, batch)
     return len(batch) == _BATCH
 
 
-def add_directly(sql: Connection, made: Sequence[Attempt]) -> None:
-    """For attempts that do not each get a row."""
+def add_directly(sql: Connection, made: Sequence[Attempt | AnyRow]) -> None:
+    """Whoever calls this must see to it that no batch adds the same attempts again."""
     groups, floors = defaultdict(list), (0, *LATENCY_BOUNDS_MS)
     for each in made:
         floor = floors[bisect_left(LATENCY_BOUNDS_MS, each.latency_ms)]
         groups[each.model, each.outcome, floor].append(each)
+    # In one order for everybody, or two transactions could each hold the row the other wants.
     for key, alike in sorted(groups.items()):
         total = Total(
             *key,
@@ -95,9 +80,8 @@ def add_directly(sql: Connection, made: Sequence[Attempt]) -> None:
             output_tokens=sum(each.output_tokens for each in alike),
             cost_nanos=round(sum(each.cost_usd or 0.0 for each in alike) * NANOS_PER_USD),
         )
-        sql.execute(_ADD_TOTAL[sql.dialect.name], vars(total))
+        sql.execute(_ADD[sql.dialect.name], vars(total))
 
 
 def totals(sql: Connection) -> list[Total]:
-    """A model, outcome and latency can come twice: once tallied, and once not yet."""
-    return [Total(*row) for row in sql.execute(_TOTALS)]
+    return [Total(*row) for row in sql.execute(select(attempt_totals))]
