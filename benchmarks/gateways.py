@@ -53,7 +53,6 @@ class Side:
             reply = httpx.post(
                 self.url, headers=self.headers, json=body, trust_env=False, timeout=30
             )
-            assert reply.status_code == 200, reply.text
             return "lease" in reply.text or reply.text.count(" word") == 20
         return False
 
@@ -120,9 +119,12 @@ def side_by_side(bench):
 
 def _compare(bench, folder, sides, kind, body):
     """The sides take turns, so that a change in the machine's speed falls on all of them."""
+    for name in [name for name, side in sides.items() if not side.answers(body)]:
+        assert name != OURS
+        print(f"{name}: fails a {kind} request here, so it is left out")
+        sides = {other: side for other, side in sides.items() if other != name}
     alone, crowded = {name: [] for name in sides}, {name: [] for name in sides}
     for side in sides.values():
-        assert side.answers(body)
         side.load(folder, body, 8)
     for _ in range(ROUNDS if kind == "small" else 3):
         for name, side in sides.items():
@@ -139,6 +141,8 @@ def _compare(bench, folder, sides, kind, body):
             target = {"at_most": 150} if is_main and name == OURS else {}
             bench.report(f"{name}: {kind}, memory", resident_mb(side.process), "MB", **target)
     for peer, times in {"Portkey": 2, "LiteLLM": 10}.items():
+        if peer not in sides:
+            continue
         target = {"at_least": times} if is_main else {}
         bench.report(f"{kind}: throughput against {peer}", rate[OURS] / rate[peer], "x", **target)
         bench.report(f"{kind}: less latency than {peer}", added[peer] / added[OURS], "x", **target)

@@ -1,5 +1,7 @@
 """Random DAGs under duplicated, dropped and reordered messages, against a real database."""
 
+from itertools import compress
+
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -18,6 +20,7 @@ from modelyard.catalog.schema import Rung, Runs
 from modelyard.gateway.calls import Attempt, Call
 from modelyard.runs import leases, lifecycle, queries, sweep
 from modelyard.runs.change import Change, PhaseRef
+from modelyard.runs.claims import claim
 from modelyard.runs.model import MOVING, UNSETTLED, Blueprint, Given, StepResult, StepSpec, Terms
 from modelyard.runs.resume import resume
 from modelyard.runs.workflow import Again, Ending
@@ -30,6 +33,8 @@ LIMITS = Runs(lease_s=1000, max_lost_leases=2, steps_per_user=WINDOW, deadline_s
 CALL = Call(model="m", chain=[Rung("p", "m")], text="do it", max_tokens=1)
 PLAN = PlanRun(Router(build_catalog({}), {}))
 SOME = st.integers(0, 100)
+DELIVERIES = st.sampled_from(["once", "once", "once", "twice", "lost"])
+ENDS = st.sampled_from(["succeeded", "succeeded", "failed", "handed_back", "defer", "again", "die"])
 DAGS = st.lists(
     st.tuples(st.sets(SOME, max_size=3), st.sampled_from([False, False, True])),
     min_size=1,
@@ -74,16 +79,21 @@ class Cluster(RuleBasedStateMachine):
         self.run_id = self.commit(lifecycle.submit, blueprint, Terms("owner"))
 
     @precondition(lambda self: self.messages)
-    @rule(which=SOME, fate=st.sampled_from(["once", "once", "once", "twice", "lost"]))
-    def deliver(self, which, fate):
-        message = self.messages[which % len(self.messages)]
-        if fate != "twice":
-            self.messages.remove(message)
-        if fate == "lost":
-            return
-        if isinstance(message, PhaseRef):
-            self.commit(lifecycle.close_phase, message.run_id, message.id, "callback")
-        elif isinstance(lease := self.commit(leases.claim, message), leases.Lease):
+    @rule(fates=st.lists(st.tuples(SOME, DELIVERIES), min_size=1, max_size=3))
+    def deliver(self, fates):
+        tickets = []
+        for which, fate in fates[: len(self.messages)]:
+            message = self.messages[which % len(self.messages)]
+            if fate != "twice":
+                self.messages.remove(message)
+            if fate != "lost" and isinstance(message, PhaseRef):
+                self.commit(lifecycle.close_phase, message.run_id, message.id, "callback")
+            elif fate != "lost":
+                tickets.append(message)
+        claims = self.commit(claim, tickets) if tickets else []
+        taken = [lease for lease in claims if isinstance(lease, leases.Lease)]
+        assert len({lease.step_id for lease in taken}) == len(taken)
+        for lease in taken:
             spec = self.specs[lease.step_id]
             assert spec.id not in self.answers
             assert spec.after_any or set(spec.needs) <= self.answers.keys()
@@ -93,33 +103,29 @@ class Cluster(RuleBasedStateMachine):
             self.newest_lease[spec.id] = lease.token
 
     @precondition(lambda self: self.leases)
-    @rule(
-        which=SOME,
-        end=st.sampled_from(
-            ["succeeded", "succeeded", "failed", "handed_back", "defer", "again", "die"]
-        ),
-    )
-    def work(self, which, end):
-        lease = self.leases.pop(which % len(self.leases))
-        if end == "die":
+    @rule(ends=st.lists(st.tuples(SOME, ENDS), min_size=1, max_size=3))
+    def work(self, ends):
+        finishes = []
+        for which, end in ends[: len(self.leases)]:
+            lease = self.leases.pop(which % len(self.leases))
+            self.calls_paid += end != "die"
+            made = [paid_attempt(lease.token)]
+            if end == "defer":
+                self.commit(leases.defer, lease, made, which % 2)
+            elif end == "again":
+                if self.commit(leases.go_again, lease, made, Again(CALL, {})):
+                    assert self.newest_lease[lease.step_id] == lease.token
+            elif end != "die":
+                result = StepResult(model="m", output=lease.token if end == "succeeded" else None)
+                finishes.append(leases.Finish(lease, made, Ending(end, result)))
+        if not finishes:
             return
-        self.calls_paid += 1
-        made = [paid_attempt(lease.token)]
-        if end == "defer":
-            self.commit(leases.defer, lease, made, which % 2)
-            return
-        if end == "again":
-            if self.commit(leases.go_again, lease, made, Again(CALL, {})):
-                assert self.newest_lease[lease.step_id] == lease.token
-            return
-        output = lease.token if end == "succeeded" else None
-        ending = Ending(end, StepResult(model="m", output=output))
-        if self.commit(leases.finish, lease, made, ending):
+        for lease, _, ending in compress(finishes, self.commit(leases.finish, finishes)):
             assert self.newest_lease[lease.step_id] == lease.token
-            if end == "succeeded":
+            if ending.status == "succeeded":
                 self.answers[lease.step_id] = lease.token
         # As after a commit whose acknowledgement was lost.
-        assert not self.commit(leases.finish, lease, made, ending)
+        assert not any(self.commit(leases.finish, finishes))
 
     @rule()
     def let_everything_lapse_and_sweep(self):
@@ -127,7 +133,7 @@ class Cluster(RuleBasedStateMachine):
             for table in (steps, phases):
                 sql.execute(update(table).where(table.c.due_at > 0).values(due_at=1))
         for repair in self.commit(
-            lambda change: sweep.find_repairs(change, reaps=True, adopts=True)
+            lambda change: sweep.find_repairs(change, reaps=True, adopts=True, resends=True)
         ):
             self.commit(repair)
 
@@ -165,7 +171,7 @@ class Cluster(RuleBasedStateMachine):
             self.let_everything_lapse_and_sweep()
             self.resume(supplies=False)
             while self.messages or self.leases:
-                self.work(0, "succeeded") if self.leases else self.deliver(0, "once")
+                self.work([(0, "succeeded")]) if self.leases else self.deliver([(0, "once")])
             if self.view().status not in MOVING and len(self.answers) == len(self.specs):
                 break
         assert self.view().status == "succeeded"

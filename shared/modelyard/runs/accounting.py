@@ -1,7 +1,7 @@
 """Attempts, what they cost, and the budgets that they are held to."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, bindparam, func, select, update
@@ -42,10 +42,13 @@ _SPENT_SINCE = select(func.sum(spend.c.cost_usd)).where(
 )
 
 
-def record_attempts(change: Change, run: Run, step_id: str, made: Sequence[Attempt]) -> None:
+def record_attempts(
+    change: Change, run: Run, by_step: Iterable[tuple[str, Sequence[Attempt]]]
+) -> None:
     """It can be repeated, and needs no lease: a fenced worker's calls were paid for too."""
-    sql, step = change.sql, {"run_id": run.id, "step_id": step_id}
-    new = [each for each in made if sql.scalar(_BOOK[sql.dialect.name], each.model_dump() | step)]
+    sql, made = change.sql, {each.id: (id, each) for id, attempts in by_step for each in attempts}
+    rows = [each.model_dump() | {"run_id": run.id, "step_id": id} for id, each in made.values()]
+    new = [made[id][1] for id in sql.scalars(_BOOK[sql.dialect.name], rows)] if rows else []
     run.cost_usd += sum(attempt.cost_usd or 0.0 for attempt in new)
     run.unpriced_attempts += sum(attempt.cost_usd is None for attempt in new)
     add_to_spend(sql, run.owner, new)

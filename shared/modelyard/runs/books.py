@@ -12,7 +12,7 @@ from modelyard.runs import leases
 from modelyard.runs.engine import Engine, patiently, priority_of
 from modelyard.runs.leases import Lease
 
-_JUST_CLAIMED_S = 0.05
+_JUST_CLAIMED_S = 0.5
 _PROGRESS_LINES = 4
 # Not `error`, in which a provider may quote the prompt.
 _LOGGED = {"model", "outcome", "latency_ms", "cost_usd"}

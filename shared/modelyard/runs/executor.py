@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -18,16 +18,19 @@ from modelyard.gateway.calls import (
     HandedBack,
     OverBudget,
     Spent,
+    Verdict,
 )
 from modelyard.gateway.chain import Gateway
 from modelyard.gateway.chunks import WorkersRelay
 from modelyard.gateway.errand import Errand
 from modelyard.gateway.quality import Quality
 from modelyard.runs import leases
+from modelyard.runs.batches import Batches
 from modelyard.runs.books import Books
 from modelyard.runs.change import Change, Effects, Ticket
+from modelyard.runs.claims import Claim, Settled, claim
 from modelyard.runs.engine import Engine, patiently, priority_of
-from modelyard.runs.leases import Lease, Settled
+from modelyard.runs.leases import Finish, Lease
 from modelyard.runs.model import MOVING, StepResult
 from modelyard.runs.sweep import INTERRUPTED_EDIT, mark_host_alive
 from modelyard.runs.workflow import Again, Briefing, Ending
@@ -52,7 +55,13 @@ class Executor:
         self._only_for = None if gateway.reach.embedded else gateway.reach.owner
         self._accepting = True
         self._executions: set[asyncio.Task[object] | None] = set()
+        # A big plan's steps share their transactions, which is most of what a step costs.
+        self._claims, self._finishes = Batches(self._claim), Batches(self._finish)
         engine.after_commit.append(self._abort_stopped_runs)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._claims.is_behind
 
     async def execute(self, ticket: Ticket) -> Settled | None:
         """How the step is settled, or None if this execution leaves it unsettled."""
@@ -62,8 +71,7 @@ class Executor:
         # Each execution is a task of its own, so this marks all that is logged for it, and no more.
         structlog.contextvars.bind_contextvars(run=ticket.run_id, step=ticket.step_id)
         try:
-            claim = partial(leases.claim, ticket=ticket, only_for=self._only_for)
-            lease = await self._engine.change(claim, priority_of(ticket.urgent))
+            lease = await self._claims.add(ticket.run_id, ticket)
             return await self._work(lease) if isinstance(lease, Lease) else lease
         except Unavailable as error:
             log.warning("step_left_to_sweep", cause=error)
@@ -105,9 +113,10 @@ class Executor:
                 await asyncio.wait([walk], timeout=_PROGRESS_EVERY_S)
                 await books.flush_progress()
             sequel = _sequel_of(lease, walk, books)
-            verdict = None if isinstance(sequel, Deferred) else sequel.verdict
-            await self._quality.record([*books.attempts, *filter(None, [verdict])])
-            return await self._store(lease, books.unbooked, sequel)
+            if isinstance(sequel, Ending):
+                return await self._finishes.add(lease.run_id, (lease, books, sequel))
+            await self._put_back(lease, books, sequel)
+            return None
         finally:
             walk.cancel()
             del self._walks[lease.token]
@@ -126,23 +135,30 @@ class Executor:
             ending.result.details = relay.details()
         return workflow.judge(lease.turn, ending, books.latest)
 
-    async def _store(self, lease: Lease, made: list[Attempt], sequel: _Sequel) -> Settled | None:
-        async def commit(work: Callable[..., T], last: object) -> T:
-            step = partial(self._engine.change, lambda change: work(change, lease, made, last))
-            return await patiently(partial(step, priority_of(lease.urgent)))
+    async def _claim(self, tickets: list[Ticket]) -> list[Claim]:
+        take = partial(claim, tickets=tickets, only_for=self._only_for)
+        return await self._engine.change(take, priority_of(tickets[0].urgent))
 
-        if isinstance(sequel, Deferred):
-            await commit(leases.defer, sequel.wait_s)
-            return None
-        if not await commit(
-            leases.go_again if isinstance(sequel, Again) else leases.finish, sequel
-        ):
-            log.info("step_fenced")
-            return None
+    async def _finish(self, ended: list[tuple[Lease, Books, Ending]]) -> list[Settled | None]:
+        finishes = [Finish(lease, books.unbooked, ending) for lease, books, ending in ended]
+        news = [each for _, books, ending in ended for each in _news(books, ending.verdict)]
+        stored = await self._store(ended[0][0], partial(leases.finish, finishes=finishes), news)
+        return [_logged(*each) for each in zip(finishes, stored, strict=True)]
+
+    async def _put_back(self, lease: Lease, books: Books, sequel: Again | Deferred) -> None:
         if isinstance(sequel, Again):
-            return None
-        log.info("step_settled", status=sequel.status, model=sequel.result.model)
-        return Settled(sequel.status, sequel.result.model)
+            again = partial(leases.go_again, lease=lease, made=books.unbooked, again=sequel)
+            await self._store(lease, again, _news(books, sequel.verdict))
+        else:
+            defer = partial(leases.defer, lease=lease, made=books.unbooked, wait_s=sequel.wait_s)
+            await self._store(lease, defer, books.attempts)
+
+    async def _store(
+        self, lease: Lease, work: Callable[[Change], T], news: Sequence[Attempt | Verdict]
+    ) -> T:
+        storing = patiently(lambda: self._engine.change(work, priority_of(lease.urgent)))
+        stored, _ = await asyncio.gather(storing, self._quality.record(news))
+        return stored
 
     def _abort_stopped_runs(self, effects: Effects) -> None:
         for event in effects.events:
@@ -150,6 +166,16 @@ class Executor:
                 for lease, walk in self._walks.values():
                     if lease.run_id == event.run_id:
                         _abort(walk)
+
+
+def _news(books: Books, verdict: Verdict | None) -> list[Attempt | Verdict]:
+    return [*books.attempts, verdict] if verdict else [*books.attempts]
+
+
+def _logged(finish: Finish, stored: bool) -> Settled | None:
+    step, status, model = finish.lease.step_id, finish.ending.status, finish.ending.result.model
+    log.info("step_settled" if stored else "step_fenced", step=step, status=status, model=model)
+    return Settled(status, model) if stored else None
 
 
 def _abort(walk: asyncio.Task[_Sequel]) -> None:

@@ -1,30 +1,22 @@
 """A worker's hold on a step. Every write is fenced by the lease's token."""
 
-import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select, tuple_, update
+from sqlalchemy import select, tuple_, update
 
-from modelyard.gateway.calls import Attempt, Call, Deferred, OverBudget, Walk
+from modelyard.gateway.calls import Attempt, Deferred, OverBudget, Walk
 from modelyard.runs.accounting import check_budgets, lock_budget, record_attempts, record_verdict
 from modelyard.runs.change import (
-    RUN_COLUMNS,
-    SETTLED_STEP_COLUMNS,
-    STEPS_OF_THE_RUN,
-    THE_RUN,
-    THE_STEP,
     TICKET_COLUMNS,
     UPDATE_STEP,
     Change,
-    Run,
-    Ticket,
-    settled_step,
     ticket_for,
 )
 from modelyard.runs.lifecycle import advance_if_idle
-from modelyard.runs.model import UNSETTLED, Json, SettledStep
+from modelyard.runs.model import Json
 from modelyard.runs.scheduling import (
     HELD,
     REPUBLISH_AFTER_S,
@@ -35,25 +27,10 @@ from modelyard.runs.scheduling import (
 )
 from modelyard.runs.workflow import Again, Ending, Turn
 from modelyard.storage.dialects import NOW
-from modelyard.storage.tables import run_texts, runs, steps, users
+from modelyard.storage.tables import steps
 
-_RUN_TO_CLAIM_FROM = (
-    select(run_texts.c.input, run_texts.c.context, users.c.monthly_budget_usd, *RUN_COLUMNS)
-    .select_from(runs.join(run_texts).outerjoin(users, users.c.name == runs.c.owner))
-    .where(THE_RUN)
-)
-_START_RUN = update(runs).where(THE_RUN, runs.c.status == "queued").values(status="running")
-_CLAIM = (
-    UPDATE_STEP.where(
-        steps.c.status == "queued", func.coalesce(steps.c.phase_id, "") == bindparam("phase")
-    )
-    .values(status="running", due_at=NOW + bindparam("lease_s"))
-    .returning(steps.c.call, steps.c.walk, steps.c.needs, steps.c.state, steps.c.supplied)
-)
 _UPDATE_HELD = UPDATE_STEP.where(HELD)
 _PUT_BACK = _UPDATE_HELD.returning(*TICKET_COLUMNS)
-_STANDING = select(steps.c.status, steps.c.phase_id).where(THE_STEP)
-_NEEDED = select(*SETTLED_STEP_COLUMNS).where(STEPS_OF_THE_RUN, steps.c.id.in_(bindparam("ids")))
 
 
 @dataclass(frozen=True)
@@ -73,52 +50,10 @@ class Lease:
         return {"run": self.run_id, "step": self.step_id, "token": self.token}
 
 
-@dataclass(frozen=True)
-class Settled:
-    """The ticket's step needs no more work, as far as the ticket's chord is concerned."""
-
-    status: str
-    model: str | None = None
-
-
-def claim(change: Change, ticket: Ticket, only_for: str | None = None) -> Lease | Settled | None:
-    """Take a queued step. None means that it is somebody else's, or not yet anybody's."""
-    this_run = {"run": ticket.run_id}
-    if (row := change.sql.execute(_RUN_TO_CLAIM_FROM, this_run).first()) is None:
-        return Settled("pruned")
-    (input, context, monthly_budget_usd), run = row[:3], Run(*row[3:])
-    if only_for not in (None, run.owner):
-        return _why_not_claimed(change, ticket)
-    if run.status == "queued" and change.sql.execute(_START_RUN, this_run).rowcount:
-        change.announce(run, "run", "running")
-    token = secrets.token_hex(12)
-    terms = {"phase": ticket.phase_id or "", "lease_token": token, "lease_s": change.limits.lease_s}
-    step = change.sql.execute(_CLAIM, {"run": run.id, "step": ticket.step_id} | terms).first()
-    if step is None:
-        return _why_not_claimed(change, ticket)
-    change.announce(run, "step", "running", step=ticket.step_id)
-    watched = change.workflows[run.kind].watched(step.state)
-    turn = Turn(
-        step_id=ticket.step_id,
-        input=input,
-        context=context,
-        call=Call.model_validate(step.call),
-        state=step.state,
-        supplied=step.supplied or "",
-        needed=_needed(change, run.id, [*step.needs, *watched]),
-        age_s=run.age_s,
-    )
-    return Lease(
-        run_id=run.id,
-        step_id=ticket.step_id,
-        token=token,
-        kind=run.kind,
-        owner=run.owner,
-        urgent=run.urgent,
-        capped=run.max_cost_usd is not None or monthly_budget_usd is not None,
-        turn=turn,
-        walk=Walk.model_validate(step.walk),
-    )
+class Finish(NamedTuple):
+    lease: Lease
+    made: Sequence[Attempt]
+    ending: Ending
 
 
 def renew(change: Change, tokens: Collection[str]) -> set[str]:
@@ -141,7 +76,7 @@ def reserve(
     monthly_budget = lock_budget(change, lease.owner)
     if (run := change.lock_run(lease.run_id)) is None:
         return Deferred(0)
-    record_attempts(change, run, lease.step_id, made)
+    record_attempts(change, run, [(lease.step_id, made)])
     freed = lease.key | {"reserved_usd": 0.0, "walk": lease.walk.model_dump(exclude_defaults=True)}
     if not change.sql.execute(_UPDATE_HELD, freed).rowcount:
         return Deferred(0)
@@ -151,17 +86,19 @@ def reserve(
     return refusal
 
 
-def finish(change: Change, lease: Lease, made: Sequence[Attempt], ending: Ending) -> bool:
-    """Store the step's result, unless its lease has passed to somebody else."""
-    if (run := change.lock_run(lease.run_id)) is None:
-        return False
-    record_attempts(change, run, lease.step_id, made)
-    if not settle(change, run, lease.step_id, lease.token, ending):
-        return False
-    record_verdict(change, ending.verdict)
-    advance_if_idle(change, run)
-    release(change, run.owner, run.urgent)
-    return True
+def finish(change: Change, finishes: Sequence[Finish]) -> list[bool]:
+    """Store the results of some steps of one run, but none whose lease has passed to another."""
+    if (run := change.lock_run(finishes[0].lease.run_id)) is None:
+        return [False] * len(finishes)
+    record_attempts(change, run, [(lease.step_id, made) for lease, made, _ in finishes])
+    ends = [(lease.step_id, lease.token, ending) for lease, _, ending in finishes]
+    stored = settle(change, run, ends)
+    for each in compress(finishes, stored):
+        record_verdict(change, each.ending.verdict)
+    if any(stored):
+        advance_if_idle(change, run)
+        release(change, run.owner, run.urgent)
+    return stored
 
 
 def note_progress(change: Change, lease: Lease, lines: Sequence[str]) -> None:
@@ -194,7 +131,7 @@ def _put_back(
 ) -> bool:
     if (run := change.lock_run(lease.run_id)) is None:
         return False
-    record_attempts(change, run, lease.step_id, made)
+    record_attempts(change, run, [(lease.step_id, made)])
     queued = UNCLAIMED | {
         "status": "queued",
         "queued_at": run.now + wait_s,
@@ -207,16 +144,3 @@ def _put_back(
         change.effects.to_run.append(ticket_for(step))
     change.announce(run, "step", "queued", step=lease.step_id, progress=progress)
     return True
-
-
-def _why_not_claimed(change: Change, ticket: Ticket) -> Settled | None:
-    step = change.sql.execute(_STANDING, {"run": ticket.run_id, "step": ticket.step_id}).one()
-    if step.phase_id != ticket.phase_id:
-        return Settled("resumed")
-    return None if step.status in UNSETTLED else Settled(step.status)
-
-
-def _needed(change: Change, run_id: str, needs: Sequence[str]) -> list[SettledStep]:
-    rows = change.sql.execute(_NEEDED, {"run": run_id, "ids": needs}) if needs else ()
-    found = {row.id: settled_step(row) for row in rows}
-    return [found[id] for id in needs]

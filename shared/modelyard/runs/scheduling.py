@@ -109,25 +109,28 @@ def release(change: Change, owner: str, urgent: bool) -> None:
         change.effects.to_run += map(ticket_for, ready)
 
 
-def settle(change: Change, run: Run, step_id: str, token: str, ending: Ending) -> bool:
-    """Store a step's end and free or block its dependents, if `token` still holds its lease."""
+def settle(change: Change, run: Run, ends: Sequence[tuple[str, str, Ending]]) -> list[bool]:
+    """Store each step's end and free or block its dependents, if its token still holds."""
+    settled = [_settle(change, run, *end) for end in ends]
+    _count_in_phases(change, run, [step for steps in settled for step in steps])
+    return list(map(bool, settled))
+
+
+def _settle(change: Change, run: Run, step_id: str, token: str, ending: Ending) -> list[AnyRow]:
     status, result = ending.status, ending.result
     end = {"status": status, "result": result.model_dump(exclude_defaults=True), **UNCLAIMED}
     if ending.resume_at:
         end |= call_columns(ending.resume_at.call, ending.resume_at.state)
-    step = change.sql.execute(
-        _SETTLE, {"run": run.id, "step": step_id, "token": token} | end
-    ).first()
-    if step is None:
-        return False
+    key = {"run": run.id, "step": step_id, "token": token}
+    if (step := change.sql.execute(_SETTLE, key | end).first()) is None:
+        return []
     blocked = _pass_on(change, step)
     change.effects.to_report += [ticket_for(row) for row in blocked if row.phase_id]
-    _count_in_phases(change, run, [step, *blocked])
     run.steps_settled += 1 + len(blocked)
     change.announce(run, "step", status, step=step_id, model=result.model)
     for row in blocked:
         change.announce(run, "step", row.status, step=row.id)
-    return True
+    return [step, *blocked]
 
 
 def _pass_on(change: Change, first: AnyRow) -> list[AnyRow]:

@@ -40,7 +40,7 @@ def mark_host_gone(change: Change) -> None:
     change.sql.execute(delete(hosts).where(hosts.c.name == change.host))
 
 
-def find_repairs(change: Change, *, reaps: bool, adopts: bool) -> list[Repair]:
+def find_repairs(change: Change, *, reaps: bool, adopts: bool, resends: bool) -> list[Repair]:
     """What is due. Each repair is a transaction of its own, so none holds two runs' locks."""
     repairs: list[Repair] = []
     moving = select(runs.c.id).where(runs.c.status.in_(MOVING)).limit(_BATCH)
@@ -60,7 +60,7 @@ def find_repairs(change: Change, *, reaps: bool, adopts: bool) -> list[Repair]:
     )
     for run_id, phase_id in change.sql.execute(forgotten):
         repairs.append(partial(close_phase, run_id=run_id, phase_id=phase_id, by="sweep"))
-    return [*repairs, _publish_what_is_due]
+    return [*repairs, partial(_publish_what_is_due, resends=resends)]
 
 
 def republish_all(change: Change) -> None:
@@ -125,7 +125,7 @@ def _reap(change: Change, run_id: str) -> None:
             died = f"its worker died {lost} times while running it; resume the run to try again"
             error = INTERRUPTED_EDIT if in_place else died
             ending = Ending("failed", StepResult(model=step.model, error=error))
-            settle(change, run, step.id, step.lease_token, ending)
+            settle(change, run, [(step.id, step.lease_token, ending)])
             if step.phase_id:
                 change.effects.to_report.append(ticket_for(step))
             continue
@@ -150,8 +150,9 @@ def _end_overdue(change: Change, run_id: str) -> None:
         stop(change, run, "failed", RunError(code="deadline_exceeded", message=message))
 
 
-def _publish_what_is_due(change: Change) -> None:
-    _republish(change, _is_due(change, "queued"), steps.c.times_sent)
+def _publish_what_is_due(change: Change, resends: bool) -> None:
+    due = _is_due(change, "queued")
+    _republish(change, due if resends else due & (steps.c.times_sent == 0), steps.c.times_sent)
     windows = select(runs.c.owner, runs.c.urgent).distinct()
     moving = windows.where(runs.c.status.in_(MOVING), runs.c.host == change.host)
     for owner, urgent in change.sql.execute(moving).all():

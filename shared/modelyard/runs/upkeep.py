@@ -33,7 +33,9 @@ class Upkeep:
     async def sweep(self) -> None:
         # After an outage every lease looks lapsed, so their holders get time to renew them.
         reaps = self._is_beating() and time.monotonic() - self._steady_since >= 2 * TICK_S
-        find = partial(sweep.find_repairs, reaps=reaps, adopts=self._adopts)
+        # While claims wait here, an unclaimed step is one of them, and a repeat only adds to them.
+        resends = not self._executor.is_behind
+        find = partial(sweep.find_repairs, reaps=reaps, adopts=self._adopts, resends=resends)
         for repair in await self._engine.change(find, "upkeep"):
             await self._engine.change(repair, "upkeep")
 
