@@ -152,6 +152,14 @@ def large_record(bench):
                 bench.report(
                     f"{mode}: GET {path} with 100,000 runs", worst * 1000, "ms", at_most=100
                 )
+            # The first scrape tallies all 100,000 attempts, which workers would have done by then.
+            scrape = callers["admin"].get
+            first, *later = (
+                timed(lambda: scrape("/metrics").raise_for_status())[0] for _ in range(10)
+            )
+            bench.report(f"{mode}: GET /metrics with 100,000 attempts to tally", first, "s")
+            usual_ms = statistics.median(later) * 1000
+            bench.report(f"{mode}: GET /metrics with 100,000 runs", usual_ms, "ms", at_most=100)
 
 
 def _fill(deployment, count):

@@ -54,6 +54,20 @@ def runs(command, then=None):
     return respond
 
 
+def calls(server, *tools):
+    """Call each (name, arguments) of an MCP server in turn, and then say so."""
+
+    async def respond(request, seen):
+        done = sum(item["type"] == "function_call_output" for item in seen.body["input"])
+        if done == len(tools):
+            return await says("done")(request, seen)
+        name, arguments = tools[done]
+        call = {"type": "function_call", "call_id": f"c{done}", "namespace": f"mcp__{server}"}
+        return await _turn(call | {"name": name, "arguments": json.dumps(arguments)})(request, seen)
+
+    return respond
+
+
 def _turn(item):
     usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
     return stream(

@@ -50,12 +50,16 @@ class Seen:
 
     @property
     def text(self):
-        """The user's last message, in OpenAI's chat form, Codex's or Gemini's own."""
+        """The user's last message, in OpenAI's chat form, Anthropic's, Codex's or Gemini's own."""
         if "messages" in self.body:
-            return str(self.body["messages"][-1]["content"])
-        turns = self.body.get("input") or self.body["contents"]
-        last = [turn for turn in turns if turn.get("role") == "user"][-1]
-        return "".join(part.get("text", "") for part in last.get("content") or last["parts"])
+            content = self.body["messages"][-1]["content"]
+        else:
+            turns = self.body.get("input") or self.body["contents"]
+            last = [turn for turn in turns if turn.get("role") == "user"][-1]
+            content = last.get("content") or last["parts"]
+        if isinstance(content, list):
+            return "".join(part.get("text", "") for part in content)
+        return content
 
     @property
     def task(self):
@@ -198,6 +202,7 @@ class ScriptedProvider:
         app.router.add_post("/{provider}/chat/completions", self._complete)
         app.router.add_post("/{provider}/v1/chat/completions", self._complete)
         app.router.add_post("/{provider}/v1/responses", self._complete)
+        app.router.add_post("/{provider}/v1/messages", self._complete)
         app.router.add_post("/{provider}/v1beta/models/{model}:{verb}", self._complete)
         app.router.add_get("/{path:.*}", self._list)
         self._runner = web.AppRunner(

@@ -3,9 +3,8 @@
 import asyncio
 import secrets
 
-import httpx
+import aiohttp
 import pytest
-from httpx_aiohttp import HttpxAiohttpClient
 
 from tests.support.deployment import Deployment
 from tests.support.driver import statuses, task
@@ -45,14 +44,15 @@ def member(deployment, budget):
 async def test_200_parallel_calls_against_a_budget_for_10_spend_no_more(priced, provider):
     user = member(priced, 10)
     http = priced.http(priced.server, user.token)
-    unlimited = httpx.Limits(max_connections=None)
-    async with HttpxAiohttpClient(
-        base_url=http.base_url, headers=http.headers, timeout=60, limits=unlimited
-    ) as client:
-        replies = await asyncio.gather(
-            *(client.post("/v1/consult?wait=50", json=ASK) for _ in range(200))
-        )
-    assert sorted(reply.status_code for reply in replies) == [200] * 10 + [402] * 190
+    headers = {"Authorization": f"Bearer {user.token}"}
+
+    async def ask():
+        async with aiohttp.request(
+            "POST", f"{priced.server.url}/v1/consult?wait=50", json=ASK, headers=headers
+        ) as reply:
+            return reply.status
+
+    assert sorted(await asyncio.gather(*(ask() for _ in range(200)))) == [200] * 10 + [402] * 190
     assert len(provider.calls) == 10
     assert priced.admin.call("router_stats").spend.by_user[user.name].cost_usd == 10
     refusal = http.post("/v1/consult", json=ASK)

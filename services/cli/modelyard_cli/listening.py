@@ -19,6 +19,7 @@ from modelyard.operations.models import NO_PROVIDERS
 from modelyard.service import Service, open_service
 from modelyard.startup import Duty, Setup
 from modelyard_api.app import create_app
+from modelyard_mcp.options import Options
 
 # Requests that wait on a run can last for minutes, and their callers can pick the run up again.
 _REQUEST_GRACE_S = 5
@@ -27,7 +28,13 @@ log = structlog.get_logger()
 
 
 def listen(
-    setup: Setup, host: str, port: int, *, api: bool, mcp: bool, repos: Sequence[Path] = ()
+    setup: Setup,
+    host: str,
+    port: int,
+    *,
+    api: bool,
+    mcp: Options | None,
+    repos: Sequence[Path] = (),
 ) -> None:
     if repos and setup.settings.redis_url:
         raise ConfigError("in a cluster it is workers that run steps; give --repo to one of them")
@@ -43,7 +50,7 @@ def listen(
             if mcp:
                 from modelyard_mcp.http import open_http_endpoint
 
-                opening = open_http_endpoint(setup.catalog.timeouts.tool_wait_s)
+                opening = open_http_endpoint(setup.catalog.timeouts.tool_wait_s, mcp)
                 endpoint = await stack.enter_async_context(opening)
             config = uvicorn.Config(
                 create_app(service, admin_token, host, operations=api, mcp=endpoint),
@@ -56,7 +63,7 @@ def listen(
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=_REQUEST_GRACE_S,
             )
-            await _greet(service, _url(host, listener.getsockname()[1]), mcp)
+            await _greet(service, _url(host, listener.getsockname()[1]), mcp is not None)
             await uvicorn.Server(config).serve([listener])
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C skips the drain
 

@@ -1,7 +1,7 @@
 """Commands that start a process which stays up, and `migrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -22,8 +22,9 @@ _LOOPBACK, _PORT = "127.0.0.1", 8787
 def serve(host: Host = _LOOPBACK, port: Port = _PORT, repos: Repos = None) -> None:
     """Serve the HTTP API, and MCP at /mcp. In embedded mode, also run the steps."""
     from modelyard_cli.listening import listen
+    from modelyard_mcp.options import DEFAULTS
 
-    listen(_start_up(), host, port, api=True, mcp=True, repos=repos or ())
+    listen(_start_up(), host, port, api=True, mcp=DEFAULTS, repos=repos or ())
 
 
 @app.command()
@@ -31,7 +32,7 @@ def api(host: Host = _LOOPBACK, port: Port = _PORT) -> None:
     """Serve the HTTP API alone."""
     from modelyard_cli.listening import listen
 
-    listen(_start_up(), host, port, api=True, mcp=False)
+    listen(_start_up(), host, port, api=True, mcp=None)
 
 
 @app.command()
@@ -39,17 +40,25 @@ def mcp(
     http: Annotated[bool, typer.Option("--http", help="Serve over HTTP, at /mcp.")] = False,
     host: Host = _LOOPBACK,
     port: Port = _PORT,
+    tools: Annotated[Literal["full", "lean"], typer.Option(help="full, or lean.")] = "full",
+    wait: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Return a run's id after this long at the latest."),
+    ] = None,
 ) -> None:
     """Serve MCP alone, over stdio. With MODELYARD_URL, be a bridge to a team server."""
+    from modelyard_mcp.options import DEFAULTS
+
+    options = DEFAULTS.overlaid({"tools": tools, "wait": wait})
     if http:
         from modelyard_cli.listening import listen
 
-        return listen(_start_up(), host, port, api=False, mcp=True)
+        return listen(_start_up(), host, port, api=False, mcp=options)
     import uvloop
 
     from modelyard_mcp.stdio import serve_stdio
 
-    return uvloop.run(serve_stdio(_start_up()))
+    return uvloop.run(serve_stdio(_start_up(), options))
 
 
 @app.command()
