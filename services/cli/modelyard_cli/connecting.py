@@ -47,10 +47,8 @@ class Program:
     def desktop_entry(self, stand_in: Callable[[str], str]) -> Entry:
         """A desktop app passes on none of a shell's variables, so each must be spelled out."""
         found = {name: os.environ[name] for name in ("PATH", *self.inherited) if os.getenv(name)}
-        # An address can hold a password.
-        hidden = [
-            name for name in found if name.endswith(("_URL", "_PROXY")) and "@" in found[name]
-        ]
+        addresses = (name for name in found if name.endswith(("_URL", "_PROXY")))
+        hidden = [name for name in addresses if "@" in found[name]]  # it holds a password
         hidden += (name for name in self.secrets if name == _TOKEN or os.getenv(name))
         env = found | {name: stand_in(name) for name in hidden} | self.given
         return self.entry() | {"env": env}
@@ -70,8 +68,8 @@ def _started_by_codex(program: Program) -> Entry:
 
 
 def _codex_toml(entry: Entry) -> str:
-    entry = entry | {f"env.{name}": value for name, value in entry.get("env", {}).items()}
-    entry.pop("env", None)
+    entry = dict(entry)
+    entry |= {f"env.{name}": value for name, value in entry.pop("env", {}).items()}
     entry |= {"startup_timeout_sec": 30, "tool_timeout_sec": 300}
     # An agent that may start a run must be able to stop it. Tools that edit files still ask.
     entry |= {f"tools.{name}.approval_mode": "approve" for name in ("cancel_run", "codex_cancel")}
