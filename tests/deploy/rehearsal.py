@@ -4,8 +4,8 @@ Each gets its own arguments, variables and probes. Only paths, ports and other h
 changed, to ones that the test owns.
 """
 
+import os
 import re
-import shutil
 import signal
 import subprocess
 from contextlib import suppress
@@ -14,7 +14,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
-import pytest
 
 from tests.support import codex
 from tests.support.deployment import ADMIN_TOKEN, MODELYARD, ROOT, key_of, merged
@@ -25,18 +24,6 @@ DOCKERFILE = (ROOT / "Dockerfile").read_text()
 IMAGE_HOME = dict(re.findall(r"^ENV (\w*HOME)=(\S+)", DOCKERFILE, re.MULTILINE))
 _OWN_PATH = re.compile(r"(?<![\w/])/(?:tmp|etc|home)\b")
 _OWN_PORT = re.compile(r"(^|127\.0\.0\.1:)(8787|5555)\b")
-
-
-def tool(name, *arguments, **options):
-    if not shutil.which(name):
-        pytest.skip(f"{name} is not installed, and scripts/check could not fetch it")
-    return subprocess.run([name, *arguments], capture_output=True, text=True, timeout=60, **options)
-
-
-def output_of(name, *arguments, **options):
-    ran = tool(name, *arguments, **options)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
-    return ran.stdout
 
 
 @dataclass
@@ -61,6 +48,7 @@ class Running(Process):
         for name, text in container.files.items():
             (file := Path(self._here(name))).parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
+        self._given = self._paths()
         variables = IMAGE_HOME | {"TMPDIR": "/tmp"} | container.env
         self.env = {name: self._here(value) for name, value in variables.items()}
         _check_stays_on_loopback(self.env)
@@ -75,11 +63,18 @@ class Running(Process):
         assert self.alive, self.output
         return all(map(self._passes, self.container.probes))
 
+    def would_look_healthy_later(self):
+        for file in Path(self._here("/tmp")).iterdir():
+            os.utime(file, (0, 0))
+        return any(map(self._passes, self.container.probes))
+
     def strays(self):
-        """What it wrote where a read-only container could not have."""
-        files = {f"/{f.relative_to(self._root)}" for f in self._root.rglob("*") if f.is_file()}
+        """What it made where a read-only container could not have."""
         allowed = tuple(f"{folder}/" for folder in self.container.writable)
-        return {name for name in files - {*self.container.files} if not name.startswith(allowed)}
+        return {name for name in self._paths() - self._given if not name.startswith(allowed)}
+
+    def _paths(self):
+        return {f"/{path.relative_to(self._root)}" for path in self._root.rglob("*")}
 
     def _passes(self, probe):
         if isinstance(probe, list):
@@ -141,3 +136,4 @@ async def run_a_plan_and_stop(deployment, running):
         each.signal(signal.SIGTERM)
     assert {name: each.wait() for name, each in running.items()} == dict.fromkeys(running, 0)
     assert {name for each in running.values() for name in each.strays()} == set()
+    assert not any(each.would_look_healthy_later() for each in running.values())

@@ -34,8 +34,8 @@ def test_a_run_goes_on_from_where_the_dump_found_it(deploy, provider):
     provider.on("", hold := Hold(), task="do b")
     worker, before = cluster.worker(), cluster.in_process()
     token = before.call("add_user", name="dev").token
-    run_id = before.start_plan(task("a"), task("b", "a"))
-    eventually(lambda: provider.calls_for("do b") and before.view(run_id).phases[0].closed_by)
+    finished, run_id = before.run_plan(task("a")), before.start_plan(task("b"))
+    eventually(lambda: provider.calls_for("do b"))
     on_the_database(BACKUP)
     hold.release()
     before.ask()
@@ -51,5 +51,6 @@ def test_a_run_goes_on_from_where_the_dump_found_it(deploy, provider):
 
     assert after.wait(run_id).status == "succeeded"
     assert [len(provider.calls_for(f"do {id}")) for id in "ab"] == [1, 2]
-    assert [run.id for run in after.call("list_runs").runs] == [run_id]
+    assert [run.id for run in after.call("list_runs").runs] == [run_id, finished.id]
+    assert after.view(finished.id) == finished
     assert after.portal.call(after.client.service.users.authenticate, token, "").name == "dev"

@@ -11,7 +11,8 @@ import tomli_w
 
 from modelyard.catalog.load import build_catalog
 from tests.deploy import rehearsal
-from tests.deploy.rehearsal import Container, output_of, tool
+from tests.deploy.rehearsal import Container
+from tests.deploy.tools import output_of, tool
 from tests.support.deployment import ADMIN_TOKEN, KEY_VARIABLES, ROOT, key_of, merged
 from tests.support.processes import Process, eventually, free_port
 

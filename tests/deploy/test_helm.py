@@ -9,11 +9,10 @@ import yaml
 from modelyard import __version__
 from modelyard.catalog.load import build_catalog
 from tests.deploy import rehearsal
-from tests.deploy.rehearsal import Container, output_of, tool
-from tests.operations.promtool import ALERTS, check_queries
-from tests.support.deployment import ADMIN_TOKEN, ROOT, key_of
+from tests.deploy.rehearsal import Container
+from tests.deploy.tools import ALERTS, CHART, check_queries, output_of, tool
+from tests.support.deployment import ADMIN_TOKEN, key_of
 
-CHART = ROOT / "deploy" / "helm" / "modelyard"
 EXAMPLE = ("--values", CHART / "example-values.yaml")
 TEMPLATE = ("template", "modelyard", CHART, "--namespace", "team")
 CUSTOM_KINDS = {"PrometheusRule", "ScaledObject", "ServiceMonitor"}

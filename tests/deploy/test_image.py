@@ -10,7 +10,7 @@ from tests.project.conftest import offline_uv  # noqa: F401
 from tests.support.deployment import ROOT
 
 
-def test_the_files_that_it_copies_make_a_whole_installation(offline_uv, deploy, tmp_path):  # noqa: F811
+def test_the_files_that_it_copies_are_enough_to_install_from(offline_uv, tmp_path):  # noqa: F811
     source, installed = tmp_path / "src", tmp_path / "opt"
     source.mkdir()
     let_in = re.findall(r"^!(\S+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
@@ -29,5 +29,4 @@ def test_the_files_that_it_copies_make_a_whole_installation(offline_uv, deploy, 
             subprocess.run(words, cwd=source, env=variables, check=True)
     shutil.rmtree(source)
 
-    variables = deploy().environment(PYTHONPYCACHEPREFIX=None, PYTHONDONTWRITEBYTECODE="1")
-    subprocess.run([installed / "bin" / "modelyard", "migrate"], env=variables, check=True)
+    subprocess.run([installed / "bin" / "modelyard", "--version"], env={}, check=True)

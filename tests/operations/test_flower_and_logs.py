@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from modelyard.runs.celery_app import RUN_STEP, create_celery
 from tests.support.deployment import ADMIN_TOKEN, key_of
 from tests.support.driver import task
 from tests.support.processes import eventually
@@ -62,6 +63,9 @@ def test_a_failed_step_shows_in_flower_and_the_logs_and_its_chord_still_fires(de
     check_flower(flower, run)
 
     send_bad_requests(server)
+    with create_celery(cluster.redis.url) as celery:
+        celery.send_task(RUN_STEP, (run.id, "no-such-step", True), ignore_result=True)
+    eventually(lambda: "raised unexpected" in worker.output)
     cluster.redis.kill()
     eventually(lambda: '"celery.' in worker.output and '"flower.' in cluster.processes[-1].output)
     worker.signal(signal.SIGTERM)
@@ -73,6 +77,8 @@ def test_a_failed_step_shows_in_flower_and_the_logs_and_its_chord_still_fires(de
     assert "uvicorn.error" in {event.get("logger") for event in events}
     settled = {(e["run"], e["step"], e["status"]) for e in events if e["event"] == "step_settled"}
     assert settled == {(run.id, "good", "succeeded"), (run.id, "bad", "failed")}
+    (crash,) = (event for event in events if event["event"] == "task_crashed")
+    assert (crash["step"], crash["exception"].split()[-1]) == ("no-such-step", "NoResultFound")
     outcomes = {(e["step"], e["outcome"]) for e in events if e["event"] == "attempt"}
     assert outcomes == {("good", "ok"), ("bad", "rejected")}
     assert not [secret for secret in (PROMPT, "sk-planted", ADMIN_TOKEN) if secret in logs]

@@ -10,7 +10,7 @@ from sqlalchemy import insert, update
 from modelyard.runs.upkeep import Upkeep
 from modelyard.storage.tables import attempts, runs
 from modelyard_api.app import create_app
-from tests.operations.promtool import ALERTS
+from tests.deploy.tools import ALERTS
 from tests.support.deployment import ADMIN_TOKEN, ROOT
 from tests.support.driver import task
 from tests.support.processes import eventually

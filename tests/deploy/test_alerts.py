@@ -2,7 +2,7 @@
 
 import yaml
 
-from tests.operations.promtool import ALERTS, check_queries
+from tests.deploy.tools import ALERTS, check_queries
 
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 MODEL = 'provider="glm",model="glm-5"'

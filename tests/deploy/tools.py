@@ -1,11 +1,27 @@
-"""Have promtool evaluate queries, with the example alerts loaded, on series that a test gives."""
+"""Helm, Compose and promtool, which check the deployment's files."""
 
+import shutil
+import subprocess
+
+import pytest
 import yaml
 
-from tests.deploy.rehearsal import output_of
 from tests.support.deployment import ROOT
 
-ALERTS = ROOT / "deploy" / "helm" / "modelyard" / "files" / "alerts.yml"
+CHART = ROOT / "deploy" / "helm" / "modelyard"
+ALERTS = CHART / "files" / "alerts.yml"
+
+
+def tool(name, *arguments, **options):
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed, and scripts/check could not fetch it")
+    return subprocess.run([name, *arguments], capture_output=True, text=True, timeout=60, **options)
+
+
+def output_of(name, *arguments, **options):
+    ran = tool(name, *arguments, **options)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return ran.stdout
 
 
 def check_queries(folder, cases):
