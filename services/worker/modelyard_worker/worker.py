@@ -77,6 +77,7 @@ def run_worker(setup: Setup, offer: Offer, concurrency: int, pulse_file: Path | 
 
 
 def _leave_logging_to_us(settings: Settings) -> None:
+    # Any receiver of this signal keeps Celery from setting up handlers of its own.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     if settings.log_format == "json":
         # Celery writes its shutdown notices straight to standard output, past any logger.
