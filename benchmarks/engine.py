@@ -76,7 +76,8 @@ def scaling(bench):
                 for count in (500, 5000):
                     seconds[count], _ = timed(finish, deployment.admin, shape(count))
                     label = f"{mode}: {count:,} steps, {shape.__name__}"
-                    bench.report(label, count / seconds[count], "steps/s")
+                    target = {"at_least": 200} if (shape, count) == (wide, 5000) else {}
+                    bench.report(label, count / seconds[count], "steps/s", **target)
                     bench.report(
                         f"{label}, peak memory over idle",
                         peak_mb(deployment.runners[0]) - idle,

@@ -26,21 +26,24 @@ class Bench(ExitStack):
         return self
 
     @contextmanager
-    def deploy(self, mode, workers=1, config=None):
+    def deploy(self, mode, workers=1, config=None, repo=None, local_models=()):
         """A deployment with a front-end. `runners` are the processes that run its steps."""
         self.provider.reset()
+        self.provider.serve_local(*local_models)
+        lent = ["--repo", repo] if repo else []
         url = self.postgres.new_database() if mode == "cluster" else None
         with (
             tempfile.TemporaryDirectory() as folder,
             Deployment(Path(folder), self.provider, database_url=url, config=config) as deployment,
         ):
-            started = deployment.workers(workers if url else 0)
-            deployment.server = deployment.serve()
+            started = deployment.workers(workers if url else 0, *lent, *["--share"] * bool(repo))
+            deployment.server = deployment.serve(*([] if url else lent))
             deployment.runners = started or [deployment.server]
             deployment.admin = deployment.driver(deployment.server)
             for _ in range(5):
                 deployment.admin.ask()
-            self.provider.reset()
+            self.provider.calls.clear()
+            self.provider.most_in_flight = 0
             yield deployment
 
     def report(self, name, value, unit="", *, at_most=None, at_least=None):

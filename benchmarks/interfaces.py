@@ -2,24 +2,21 @@
 
 import asyncio
 import statistics
+import tempfile
 import time
+from contextlib import AsyncExitStack
+from pathlib import Path
 
+import aiohttp
+
+from benchmarks import errands
 from benchmarks.harness import MODES, run_chosen, timed
-from tests.support.deployment import ROOT
+from tests.support.codex import Repo, codex_config
+from tests.support.deployment import ADMIN_TOKEN
 
-PROMPTS = {
-    "small": ("Explain how a lease differs from a lock, with one example.", 200),
-    "1 MB": ("Review this module.\n" + "def handler(event): return event['body']\n" * 25_600, 15),
-}
-
-
-async def median_ms(call, repeats):
-    times = []
-    for _ in range(repeats + 3):
-        started = time.perf_counter()
-        await call()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[3:]) * 1000
+BEARER = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+WAYS = ("HTTP", "MCP stdio", "MCP HTTP", "CLI")
+LONGEST_S, MOST_REPEATS = 1.0, 40
 
 
 def start_up(bench):
@@ -31,56 +28,122 @@ def start_up(bench):
 
     with bench.deploy("embedded") as deployment:
         deployment.server.kill()
-        seconds = statistics.median(asyncio.run(list_tools(deployment)) for _ in range(7))
-        bench.report("modelyard mcp: from launch to tools/list", seconds, "s", at_most=1.5)
-        for command in (
-            ["--help"],
-            ["ask", "-m", "deepseek", "hello"],
-            ["plan", ROOT / "examples/requirements.md", "--run"],
-        ):
-            runs = [timed(deployment.cli, *command) for _ in range(5)]
-            assert all(result.returncode == 0 for _, result in runs)
+        seconds = statistics.median(asyncio.run(list_tools(deployment)) for _ in range(9))
+        bench.report("modelyard mcp: from launch to tools/list", seconds, "s", at_most=1)
+        seconds = statistics.median(timed(deployment.cli, "--help")[0] for _ in range(9))
+        bench.report("modelyard --help", seconds, "s", at_most=0.2)
+
+
+def consult_overhead(bench):
+    """A durable consult over HTTP, less a call straight to the provider, taking turns."""
+
+    async def added_ms(deployment):
+        chat = {"model": "m", "messages": [{"role": "user", "content": errands.SMALL}]}
+        calls = {
+            f"{bench.provider.url}/openrouter/chat/completions": chat,
+            f"{deployment.server.url}/v1/consult?wait=30": {
+                "prompt": errands.SMALL,
+                "model": "deepseek",
+            },
+        }
+        times = {url: [] for url in calls}
+        async with aiohttp.ClientSession(headers=BEARER, raise_for_status=True) as http:
+            for url in [*calls] * 500:
+                started = time.perf_counter()
+                async with http.post(url, json=calls[url]) as reply:
+                    assert " did <" in await reply.text()
+                times[url].append(time.perf_counter() - started)
+        direct, durable = map(statistics.median, times.values())
+        return (durable - direct) * 1000
+
+    for mode, target in zip(MODES, (6, 15), strict=True):
+        with bench.deploy(mode) as deployment:
             bench.report(
-                f"modelyard {command[0]}, embedded", statistics.median(s for s, _ in runs), "s"
+                f"{mode}: a durable consult adds",
+                asyncio.run(added_ms(deployment)),
+                "ms",
+                at_most=target,
             )
 
 
-def consults(bench):
-    """The whole round trip with a provider that answers at once."""
+def every_operation(bench):
+    """The median round trip in ms, with providers that answer at once, as a Markdown table."""
     for mode in MODES:
-        with bench.deploy(mode) as deployment:
-            asyncio.run(_consults(bench, deployment, mode))
+        with tempfile.TemporaryDirectory() as name:
+            repo, config = Repo(Path(name) / "repo"), codex_config(Path(name), bench.provider)
+            with bench.deploy(
+                mode, config=config, repo=repo.path, local_models=["qwen3"]
+            ) as deployment:
+                print(f"\n| {mode} | {' | '.join(WAYS)} |\n|-|{'-:|' * len(WAYS)}")
+                asyncio.run(_time_all(deployment, errands.every_errand(deployment, repo)))
 
 
-async def _consults(bench, deployment, mode):
-    http = deployment.http(deployment.server)
-    async with deployment.mcp_stdio() as stdio, deployment.mcp_http(deployment.server) as remote:
-        for size, (prompt, repeats) in PROMPTS.items():
-            arguments = {"prompt": prompt, "model": "deepseek"}
+async def _time_all(deployment, every_errand):
+    async with AsyncExitStack() as stack:
+        http = await stack.enter_async_context(
+            aiohttp.ClientSession(deployment.server.url, headers=BEARER)
+        )
+        stdio = await stack.enter_async_context(deployment.mcp_stdio(MODELYARD_LOG_LEVEL="error"))
+        remote = await stack.enter_async_context(deployment.mcp_http(deployment.server))
+        for errand in every_errand:
+            ways = [
+                _over_http(http, errand.operation),
+                errand.operation.is_tool and _over_mcp(stdio, errand.operation),
+                errand.operation.is_tool and _over_mcp(remote, errand.operation),
+                errand.command and _by_command(deployment, errand),
+            ]
+            cells = [f"{await _median_ms(way, errand):,.1f}" if way else "" for way in ways]
+            print(f"| {errand.label} | {' | '.join(cells)} |", flush=True)
+            deployment.provider.calls.clear()
 
-            async def over_http(arguments=arguments):
-                assert (
-                    http.post("/v1/consult?wait=30", json=arguments).json()["status"] == "succeeded"
-                )
 
-            def over_mcp(client, arguments=arguments):
-                async def call():
-                    assert (await client.call_tool("consult", arguments)).structured_content[
-                        "status"
-                    ] == "succeeded"
+async def _median_ms(call, errand):
+    """The first call warms up, unless it is so slow that it is the only one."""
+    times = []
+    while sum(times) < LONGEST_S and len(times) < MOST_REPEATS:
+        arguments = errand.arguments()
+        started = time.perf_counter()
+        await call(arguments)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times[1:] or times) * 1000
 
-                return call
 
-            for name, call in {
-                "HTTP": over_http,
-                "MCP stdio": over_mcp(stdio),
-                "MCP HTTP": over_mcp(remote),
-            }.items():
-                bench.report(
-                    f"{mode}: {size} consult over {name}", await median_ms(call, repeats), "ms"
-                )
-                bench.provider.reset()
+def _over_http(http, operation):
+    async def call(arguments):
+        path = operation.path.format(**arguments)
+        fields = {k: v for k, v in arguments.items() if k not in operation.path_fields}
+        wait = {"wait": 300} if operation.moves_a_run else {}
+        sent = {"params": fields} if operation.method == "GET" else {"params": wait, "json": fields}
+        async with http.request(operation.method, path, **sent) as reply:
+            assert reply.ok, await reply.text()
+            _check(operation, await reply.json())
+
+    return call
+
+
+def _over_mcp(client, operation):
+    async def call(arguments):
+        result = await client.call_tool(operation.name, arguments)
+        assert not result.is_error, result.content
+        _check(operation, result.structured_content)
+
+    return call
+
+
+def _by_command(deployment, errand):
+    async def call(arguments):
+        done = deployment.cli(
+            *errand.command(arguments), stdin=arguments.get("prompt") or arguments.get("query", "")
+        )
+        assert done.returncode == 0, done.stderr
+
+    return call
+
+
+def _check(operation, result):
+    if operation.spends and operation.moves_a_run:
+        assert result["status"] == "succeeded", result
 
 
 if __name__ == "__main__":
-    run_chosen([start_up, consults])
+    run_chosen([start_up, consult_overhead, every_operation])

@@ -58,15 +58,16 @@ log = structlog.get_logger()
 
 
 async def serve_chat(completions: Completions, scope: Scope, receive: Receive, send: Send) -> None:
-    if (raw := await _body(receive)) is None:
+    if (body := await _body(receive)) is None:
         return
     caller, answer, departure = scope["state"]["client"].caller, _Answer(send), _Departure(receive)
     try:
-        request = chat_request.parse(raw)
+        request = chat_request.parse(body)
+        del body  # it may be megabytes, and the call may take minutes
         call, answer.routing = await completions.choose(caller, request)
         sink = answer.stream if request.streams else None
-        rung, body = await completions.complete(caller, request, call, sink)
-        await (answer.end_stream(b"data: [DONE]\n\n") if sink else answer.whole(rung, body))
+        rung, reply = await completions.complete(caller, request, call, sink)
+        await (answer.end_stream(b"data: [DONE]\n\n") if sink else answer.whole(rung, reply))
     except asyncio.CancelledError:
         if not departure.has_happened:
             raise

@@ -19,6 +19,7 @@ from modelyard.operations.models import NO_PROVIDERS
 from modelyard.service import Service, open_service
 from modelyard.startup import Duty, Setup
 from modelyard_api.app import create_app
+from modelyard_api.protocol import HttpProtocol
 from modelyard_mcp.options import Options
 
 # Requests that wait on a run can last for minutes, and their callers can pick the run up again.
@@ -54,6 +55,7 @@ def listen(
                 endpoint = await stack.enter_async_context(opening)
             config = uvicorn.Config(
                 create_app(service, admin_token, host, operations=api, mcp=endpoint),
+                http=HttpProtocol,
                 lifespan="off",
                 ws="none",
                 log_config=None,  # its records go where ours do

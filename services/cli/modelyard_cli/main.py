@@ -44,7 +44,10 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    from pydantic import BaseModel
+
+    # A command uses few of the hundreds of models that it imports, ours and the libraries'.
+    BaseModel.model_config["defer_build"] = True
 
 
 def main() -> None:

@@ -21,7 +21,9 @@ def _list_by_default(context: typer.Context, as_json: options.AsJson = False) ->
 @app.command("list")
 def list_runs(
     status: Annotated[str | None, typer.Option(help="Only runs with this status.")] = None,
-    kind: Annotated[str | None, typer.Option(help="Only runs of this kind, such as plan.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="Only this kind: consult, plan, council, verify...")
+    ] = None,
     limit: int = 20,
     offset: int = 0,
     as_json: options.AsJson = False,
