@@ -9,11 +9,11 @@ import pytest
 from tests.support.driver import task
 from tests.support.provider import Hold
 
-CONSULT = "prompt context max_tokens effort"
+CONSULT = "prompt context files max_tokens effort"
 CODEX_REVIEW = "base scope background timeout_ms repo_path"
 # Every tool, with the arguments that its schema must list.
 FULL = {
-    "consult": f"{CONSULT} model files continue_from background local_only max_cost_usd",
+    "consult": f"{CONSULT} model continue_from background local_only max_cost_usd",
     "consult_gemini_pro": CONSULT,
     "consult_gemini_flash": CONSULT,
     "consult_glm": CONSULT,
@@ -23,8 +23,8 @@ FULL = {
     "consult_local": f"{CONSULT} model",
     "consult_codex": f"{CONSULT} model repo_path sandbox full_auto timeout",
     "consult_copilot_cli": f"{CONSULT} model repo_path mode timeout",
-    "persistent_consult": "prompt context execute_with execute_model verify_with verify_model "
-    "verification_criteria max_iterations effort agent_template",
+    "persistent_consult": "prompt context files execute_with execute_model verify_with "
+    "verify_model verification_criteria max_iterations effort agent_template",
     "analyze_requirements": "requirements context",
     "execute_routing_plan": "plan background unattended repo_path verify max_cost_usd",
     "codex_review": CODEX_REVIEW,
@@ -38,7 +38,7 @@ FULL = {
     "verify": "snapshot_id target_paths tier rubric_focus confidence_threshold evidence repo_path",
     "audit": "verification_id validate_integrity expected_hash",
     "council_health_check": "tier deep",
-    "get_run": "run_id step offset",
+    "get_run": "run_id step offset wait",
     "list_runs": "status",
     "cancel_run": "run_id",
     "resume_run": "run_id outputs context max_cost_usd",
@@ -54,7 +54,7 @@ LEAN = {
     "execute_routing_plan": "plan repo_path unattended",
     "consult_council": "query confidence",
     "verify": "snapshot_id",
-    "get_run": "run_id offset",
+    "get_run": "run_id offset wait",
     "cancel_run": "run_id",
     "resume_run": "run_id outputs context max_cost_usd",
     "list_available_models": "",
@@ -143,6 +143,20 @@ def test_an_impatient_client_gets_the_run_id_after_the_wait_that_it_asks_for(sen
     send("/mcp", "tools/call", name="cancel_run", arguments=run)
     held.release()
     assert result["structuredContent"]["status"] in ("queued", "running")
+
+
+def test_get_run_waits_for_the_run_but_no_longer_than_the_client_can(send, provider):
+    def call(url, name, **arguments):
+        return send(url, "tools/call", name=name, arguments=arguments)["structuredContent"]
+
+    provider.on("", held := Hold())
+    plan = [task("a"), task("b", "a", sleep=0.3)]
+    run_id = call("/mcp", "execute_routing_plan", plan=plan, background=True)["run_id"]
+    impatient = call("/mcp?wait=0.1", "get_run", run_id=run_id, wait=600)
+    held.release()
+    patient = call("/mcp", "get_run", run_id=run_id, step="b", wait=60)
+    assert impatient["status"] in ("queued", "running")
+    assert [(step["id"], step["status"]) for step in patient["steps"]] == [("b", "succeeded")]
 
 
 def test_a_client_that_asks_for_resources_is_told_that_there_are_none(send):

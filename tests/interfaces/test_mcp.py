@@ -193,9 +193,10 @@ async def test_a_tool_stops_waiting_before_its_client_would(deploy, provider):
     [
         ("consult_glm", {"prompt": "x"}, "cancelled"),
         ("execute_routing_plan", {"plan": [task("a")]}, "succeeded"),
+        ("consult_council", {"query": "x"}, "succeeded"),
     ],
 )
-async def test_a_dropped_call_stops_a_consult_but_not_a_plan(
+async def test_a_dropped_call_stops_a_consult_but_not_a_longer_run(
     connect, shared_embedded, provider, tool, arguments, status
 ):
     provider.on("", held := Hold())
@@ -209,6 +210,31 @@ async def test_a_dropped_call_stops_a_consult_but_not_a_plan(
     )
     held.release()
     assert driver.wait(run.id).status == status
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_over_stdio_escape_stops_a_council_or_verified_consult_unless_it_has_a_key(
+    deploy, provider, mode
+):
+    async def escape(tool, **arguments):
+        (text, *_) = arguments.values()
+        async with anyio.create_task_group() as calls:
+            calls.start_soon(client.call_tool, tool, arguments)
+            await soon(lambda: provider.calls_for(text))
+            calls.cancel_scope.cancel()
+        return (await client.call_tool("list_runs")).structured_content["runs"][0]["id"]
+
+    async def status_of(run_id, wait):
+        run = await client.call_tool("get_run", {"run_id": run_id, "wait": wait})
+        return run.structured_content["status"]
+
+    provider.always("", Hold())
+    async with deploy().mcp_stdio(mode) as client:
+        kept = await escape("consult_council", query="Keep this.", idempotency_key="k")
+        council = await escape("consult_council", query="Drop this council.")
+        verified = await escape("persistent_consult", prompt="Drop this consult.")
+        assert [await status_of(each, 30) for each in (council, verified)] == ["cancelled"] * 2
+        assert await status_of(kept, 0) == "running"
 
 
 def test_a_session_id_from_before_a_restart_still_works_on_a_separate_service(deploy):

@@ -59,7 +59,7 @@ def _details(run: RunView, one_step: bool) -> Json:
     with_texts = one_step or (run.result is None and run.status not in MOVING)
     details: Json = {"result": run.result, "steps": [_step(s, with_texts) for s in run.steps]}
     if run.status in MOVING:
-        details["next"] = "Call get_run with this run_id for the result."
+        details["next"] = "Call get_run with this run_id and wait=240 for the result."
     return details
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
@@ -10,6 +11,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp_types import (
     CallToolRequestParams,
     CallToolResult,
+    CancelledNotificationParams,
     GetPromptRequestParams,
     GetPromptResult,
     ListPromptsResult,
@@ -22,15 +24,18 @@ from modelyard import __version__
 from modelyard.clients.client import Client, raise_if_refused, wait_for
 from modelyard.errors import InvalidRequest, ModelyardError
 from modelyard.operations.consult import Question
+from modelyard.operations.council.consult import CouncilRequest
 from modelyard.operations.operation import Operation
 from modelyard.operations.registry import CANCEL_RUN, GET_RUN
-from modelyard.operations.runs import RunRequest
-from modelyard.runs.model import RunEvent
+from modelyard.operations.runs import GetRunRequest, RunRequest
+from modelyard.operations.verified import VerifiedRequest
+from modelyard.runs.model import MOVING, RunEvent
 from modelyard.runs.views import RunView
 from modelyard.validation import brief, check_size, suggest
 from modelyard_mcp import prompts, resources
+from modelyard_mcp.cancellations import Cancellations
 from modelyard_mcp.results import error_result, plain_result, run_result
-from modelyard_mcp.toolsets import Toolset
+from modelyard_mcp.toolsets import PatientGetRun, Toolset
 
 Context = ServerRequestContext[Any, Any]
 
@@ -42,6 +47,7 @@ def create_server(
     client_for: Callable[[Context], Awaitable[Client]],
     wait_s_for: Callable[[Context], float],
     on_listed: Callable[[], None] = lambda: None,
+    cancellations: Cancellations | None = None,
 ) -> Server[Any]:
     async def list_tools(_: Context, __: PaginatedRequestParams | None) -> ListToolsResult:
         on_listed()
@@ -54,8 +60,8 @@ def create_server(
                 raise InvalidRequest(f"unknown tool {brief(params.name)}; {advice}")
             check_size(len(to_json(params.arguments)), "the tool's input")
             request = operation.parse(params.arguments or {})
-            client = await client_for(context)
-            return await _call(client, context, operation, request, wait_s_for(context))
+            call = _Call(await client_for(context), context, wait_s_for(context), cancellations)
+            return await call.answer(operation, request)
         except ModelyardError as error:
             return error_result(error)
         except Exception:
@@ -71,7 +77,7 @@ def create_server(
     def input_schema(name: str) -> dict[str, Any] | None:
         return tools.definitions[name].input_schema if name in tools.operations else None
 
-    return Server(
+    server = Server(
         "modelyard",
         version=__version__,
         instructions=tools.instructions,
@@ -84,54 +90,80 @@ def create_server(
         on_list_resource_templates=resources.list_templates,
         on_read_resource=resources.read_resource,
     )
+    if cancellations:
+        server.add_notification_handler(
+            "notifications/cancelled", CancelledNotificationParams, cancellations.note
+        )
+    return server
 
 
-async def _call(
-    client: Client, context: Context, operation: Operation[Any, Any], request: Any, wait_s: float
-) -> CallToolResult:
-    # Without the run's id, a caller who leaves at this moment could not have the run stopped.
-    with anyio.CancelScope(shield=operation.moves_a_run):
-        result = await client.call(operation, request)
-    if operation is GET_RUN:
-        return run_result(result, offset=request.offset, one_step=request.step is not None)
-    if isinstance(result, RunView) and not operation.moves_a_run:
-        return run_result(result)
-    if not operation.moves_a_run:
-        return plain_result(result, operation.name, getattr(request, "page_offset", None))
-    if operation.effect == "stops" or request.background:
-        return run_result(await wait_for(client, result.id, 0))
-    run = await _follow(client, context, result.id, request, wait_s)
-    raise_if_refused(run)
-    shaped = run_result(run)
-    # A hand-back and a plan's partial results are results. A run with neither has only an error.
-    shaped.is_error = run.status in ("failed", "cancelled") and run.result is None
-    return shaped
+@dataclass(frozen=True)
+class _Call:
+    client: Client
+    context: Context
+    wait_s: float
+    cancellations: Cancellations | None
 
-
-async def _follow(
-    client: Client, context: Context, run_id: str, request: object, wait_s: float
-) -> RunView:
-    settled, messages = -1, 0
-
-    async def report(event: RunEvent) -> None:
-        nonlocal settled, messages
-        if event.settled > settled:
-            settled, messages = event.settled, 0
-        elif (event.progress or event.phase) and settled < event.total:
-            messages += 1
-        else:
-            return
-        # The protocol wants the figure to rise with each message, so it creeps between steps.
-        figure = settled + messages / (messages + 10)
-        subject = event.step or (f"phase {event.phase}" if event.phase else f"run {run_id}")
-        message = f"{subject}: {event.progress or event.status}"
-        await context.session.report_progress(figure, event.total, message)
-
-    try:
-        return await wait_for(client, run_id, wait_s, report)
-    except anyio.get_cancelled_exc_class():
-        # Nobody will read a dropped consult's answer, unless its caller can ask for it again.
-        if isinstance(request, Question) and request.idempotency_key is None:
+    async def answer(self, operation: Operation[Any, Any], request: Any) -> CallToolResult:
+        if isinstance(request, PatientGetRun):
+            return await self._get_run(request)
+        # Without the run's id, a caller who leaves at this moment could not have the run stopped.
+        with anyio.CancelScope(shield=operation.moves_a_run):
+            result = await self.client.call(operation, request)
+        if isinstance(result, RunView) and not operation.moves_a_run:
+            return run_result(result)
+        if not operation.moves_a_run:
+            return plain_result(result, operation.name, getattr(request, "page_offset", None))
+        if operation.effect == "stops" or request.background:
+            return run_result(await wait_for(self.client, result.id, 0))
+        try:
+            run = await self._follow(result.id, self.wait_s)
+        except anyio.get_cancelled_exc_class():
             with anyio.move_on_after(5, shield=True), suppress(ModelyardError):
-                await client.call(CANCEL_RUN, RunRequest(run_id=run_id))
-        raise
+                if await self._is_abandoned(request):
+                    await self.client.call(CANCEL_RUN, RunRequest(run_id=result.id))
+            raise
+        raise_if_refused(run)
+        shaped = run_result(run)
+        # A hand-back and a plan's partial results are results. Anything less is an error.
+        shaped.is_error = run.status in ("failed", "cancelled") and run.result is None
+        return shaped
+
+    async def _get_run(self, request: PatientGetRun) -> CallToolResult:
+        reading = GetRunRequest(**request.model_dump(exclude={"wait"}))
+        # Read first, so that a mistyped step is refused before the wait and not after it.
+        run = await self.client.call(GET_RUN, reading)
+        if request.wait and run.status in MOVING:
+            await self._follow(run.id, min(request.wait, self.wait_s))
+            run = await self.client.call(GET_RUN, reading)
+        return run_result(run, offset=request.offset, one_step=request.step is not None)
+
+    async def _follow(self, run_id: str, wait_s: float) -> RunView:
+        settled, messages = -1, 0
+
+        async def report(event: RunEvent) -> None:
+            nonlocal settled, messages
+            if event.settled > settled:
+                settled, messages = event.settled, 0
+            elif (event.progress or event.phase) and settled < event.total:
+                messages += 1
+            else:
+                return
+            # The protocol wants the figure to rise with each message, so it creeps between steps.
+            figure = settled + messages / (messages + 10)
+            subject = event.step or (f"phase {event.phase}" if event.phase else f"run {run_id}")
+            message = f"{subject}: {event.progress or event.status}"
+            await self.context.session.report_progress(figure, event.total, message)
+
+        return await wait_for(self.client, run_id, wait_s, report)
+
+    async def _is_abandoned(self, request: object) -> bool:
+        """Whether nobody will read the answer to a call that ended early."""
+        if not isinstance(request, Question | CouncilRequest | VerifiedRequest):
+            return False
+        if request.idempotency_key is not None:  # its caller can ask for it again
+            return False
+        if isinstance(request, Question):
+            return True
+        # These cost more to repeat, so they outlast a lost connection and stop only when told to.
+        return bool(self.cancellations and await self.cancellations.include(self.context))

@@ -11,6 +11,7 @@ from modelyard.errors import ModelyardError
 from modelyard.operations.operation import NoArguments
 from modelyard.operations.registry import LIST_MODELS
 from modelyard.startup import Duty, Setup
+from modelyard_mcp.cancellations import Cancellations
 from modelyard_mcp.options import DEFAULTS, Options
 from modelyard_mcp.server import Context, create_server
 from modelyard_mcp.toolsets import TOOLSETS
@@ -55,7 +56,9 @@ async def serve_stdio(setup: Setup, options: Options = DEFAULTS) -> None:
     tools, wait_s = TOOLSETS[options.tools], options.wait_within(setup.catalog.timeouts.tool_wait_s)
     async with AsyncExitStack() as stack, stdio_server() as (reader, writer):
         client = _LateClient(setup, stack)
-        server = create_server(tools, client.get, lambda _: wait_s, client.listed.set)
+        server = create_server(
+            tools, client.get, lambda _: wait_s, client.listed.set, Cancellations()
+        )
         warming = asyncio.create_task(client.warm_up())
         try:
             await server.run(reader, writer, server.create_initialization_options())

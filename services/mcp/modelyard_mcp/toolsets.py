@@ -4,24 +4,38 @@ An argument that a tool's schema leaves out is accepted all the same.
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from mcp_types import Tool, ToolAnnotations
+from pydantic import Field
 
 from modelyard.operations.operation import Operation, RunOptions
-from modelyard.operations.registry import CONSULT, EXECUTE, OPERATIONS, PRESETS
+from modelyard.operations.registry import CONSULT, EXECUTE, GET_RUN, OPERATIONS, PRESETS
+from modelyard.operations.runs import GetRunRequest
 from modelyard.operations.schemas import Schema, flat_schema
 from modelyard_mcp.options import ToolsetName
 
 AnyOperation = Operation[Any, Any]
 
+
+class PatientGetRun(GetRunRequest):
+    """Waiting is a front-end's business: this is MCP's form of HTTP's `?wait=`."""
+
+    wait: float = Field(0, ge=0, description="Seconds to wait for it to end.")
+
+
+_TOOLS: dict[str, AnyOperation] = {each.name: each for each in OPERATIONS if each.is_tool} | {
+    GET_RUN.name: replace(GET_RUN, request=PatientGetRun)
+}
+
 _HOW_TO_WORK = """\
 For larger work call analyze_requirements, then execute_routing_plan. Models see only the text and \
 files you send; Codex also reads a repo_path. A result with delegateTo "claude" is handed back: do \
 that work yourself, and in a plan give your output to resume_run. Long runs return a run_id for \
-get_run. Every tool that starts a run takes background, local_only and max_cost_usd."""
+get_run, which can wait. Every tool that starts a run takes background, local_only, max_cost_usd, \
+deadline_s and idempotency_key."""
 
 # The lean set's tools, and the arguments that each lists beside those that it requires.
 _LEAN = {
@@ -31,7 +45,7 @@ _LEAN = {
     "execute_routing_plan": "repo_path unattended verify background max_cost_usd",
     "consult_council": "files confidence verdict_type",
     "verify": "target_paths tier repo_path",
-    "get_run": "step offset",
+    "get_run": "step offset wait",
     "cancel_run": "",
     "resume_run": "outputs context max_cost_usd",
     "list_available_models": "",
@@ -58,16 +72,18 @@ class Toolset:
 
 
 def _full_schema(operation: AnyOperation) -> Schema:
-    """`consult` and `execute_routing_plan` list and explain what all that start a run share."""
+    """`consult` lists and explains what all the tools that start a run share."""
     schema = flat_schema(operation.request)
-    if operation in (CONSULT, EXECUTE) or not issubclass(operation.request, RunOptions):
+    if operation is CONSULT or not issubclass(operation.request, RunOptions):
         return schema
     arguments = schema["properties"]
     for name in arguments.keys() & CONSULT.request.model_fields.keys():
         arguments[name].pop("description", None)
     shared = set(RunOptions.model_fields)
     if operation in PRESETS:
-        shared |= {"files", "continue_from"}
+        shared.add("continue_from")
+    if operation is EXECUTE:
+        shared -= {"background", "max_cost_usd"}
     if operation.name.startswith("codex_"):
         shared.remove("background")  # its default differs from one Codex job to another
     return _listing(schema, arguments.keys() - shared)
@@ -93,14 +109,14 @@ def _annotations(operation: AnyOperation) -> ToolAnnotations:
 TOOLSETS: dict[ToolsetName, Toolset] = {
     "full": Toolset(
         "Modelyard sends work to other models. `consult` routes one question; the tools named "
-        f"after a provider ask that one, and take its files and continue_from too. {_HOW_TO_WORK}",
-        {each.name: each for each in OPERATIONS if each.is_tool},
+        f"after a provider ask that one, and take its continue_from too. {_HOW_TO_WORK}",
+        _TOOLS,
         _full_schema,
     ),
     "lean": Toolset(
         "Modelyard sends work to other models. `consult` routes one question, or asks the model "
         f"that you name, `codex` and `local` included. {_HOW_TO_WORK}",
-        {each.name: each for each in OPERATIONS if each.name in _LEAN},
+        {name: each for name, each in _TOOLS.items() if name in _LEAN},
         _lean_schema,
     ),
 }

@@ -63,7 +63,7 @@ class QuestionWithModel(Question):
 
 
 class _CliQuestion(WithRepo, QuestionWithModel):
-    timeout: TimeoutMs | None = Field(None, description="Milliseconds.")
+    timeout: TimeoutMs | None = None
 
     def job(self) -> Job:
         return Job(timeout_s=self.timeout and self.timeout / 1000)

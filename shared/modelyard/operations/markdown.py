@@ -123,7 +123,7 @@ def _body(run: RunView) -> list[str]:
 
 
 def _progress(run: RunView) -> list[str]:
-    lines = [f"Run {run.id} is {run.status}: {tally(run)}. Call get_run for its result."]
+    lines = [f"Run {run.id} is {run.status}: {tally(run)}. Call get_run with wait for its result."]
     if run.note:
         lines.append(f"> {run.note}")
     working = [step for step in run.steps if step.progress and step.status in UNSETTLED]

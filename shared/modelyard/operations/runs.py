@@ -23,7 +23,7 @@ class RunRequest(Strict):
 
 
 class GetRunRequest(RunRequest):
-    step: str | None = Field(None, description="Only this step, with its output.")
+    step: str | None = Field(None, description="Only this step.")
     offset: int = Field(0, ge=0, description="Where to go on reading a long result.")
 
 
