@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from modelyard.operations.registry import OPERATIONS
 from tests.support.deployment import ADMIN_TOKEN
 
 
@@ -25,5 +24,6 @@ def test_no_request_gets_a_5xx(deploy):
         command, env=cluster.env, cwd=cluster.folder, capture_output=True, text=True
     )
     assert fuzzed.returncode == 0, fuzzed.stdout + server.output
-    assert f"Tested: {len(OPERATIONS) + 3}" in fuzzed.stdout
+    paths = cluster.http(server).get("/openapi.json").json()["paths"]
+    assert f"Tested: {sum(map(len, paths.values()))}" in fuzzed.stdout
     assert "Traceback" not in "".join(process.output for process in cluster.processes)
