@@ -11,7 +11,7 @@ tasks:
     description: Write pytest tests for the middleware, covering bursts, refills and a Redis outage.
     dependencies: [limiter]
   - id: review
-    description: Review the middleware for security flaws that would let a client evade its limit.
+    description: Audit the middleware for security vulnerabilities that would let a client evade its limit.
     dependencies: [limiter]
   - id: guide
     description: Write a page of documentation that tells API clients how the limits work.

@@ -28,9 +28,9 @@ CONVENTIONS = f"""\
 ### Over MCP
 
 A tool that starts or resumes a run waits for it and sends progress. With `background`, or after
-`timeouts.tool_wait_s`, it returns the run's id for `get_run`. A long result comes in pages:
-pass its `next_offset` to `get_run` as `offset`. A dropped call cancels a consult that has no
-`idempotency_key`; other runs go on.
+`timeouts.tool_wait_s`, it returns the run's id for `get_run`, whose `wait` is the seconds to wait
+again, up to the same limit. A long result comes in pages: pass its `next_offset` to `get_run` as
+`offset`. [Long calls](connecting.md#long-calls) says which runs stop when their call does.
 
 ### Over HTTP
 
@@ -113,7 +113,7 @@ def commands(group, path):
 
 def parameter_row(parameter):
     if parameter.param_type_name == "argument":
-        name = parameter.name.upper()
+        name = parameter.metavar
     else:
         name = " / ".join([*parameter.opts, *parameter.secondary_opts])
         name += f" {parameter.metavar}" if parameter.metavar else ""
@@ -126,8 +126,8 @@ def command_sections():
     for name, command in commands(get_command(app), "modelyard"):
         yield f"### `{name}`"
         yield " ".join(command.help.split())
-        if command.params:
-            yield table(["Parameter", "Default", "Meaning"], map(parameter_row, command.params))
+        if shown := [each for each in command.params if not each.hidden]:
+            yield table(["Parameter", "Default", "Meaning"], map(parameter_row, shown))
 
 
 def render():

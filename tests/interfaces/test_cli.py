@@ -3,6 +3,11 @@
 import json
 import signal
 
+from rich.console import Console
+from typer.main import get_command
+
+from modelyard_cli.main import app
+from modelyard_cli.output import table
 from tests.support.deployment import ADMIN_TOKEN, ROOT
 from tests.support.processes import eventually
 from tests.support.provider import Hold, answer, error
@@ -91,6 +96,45 @@ def test_bad_files_get_one_line_and_exit_2(deploy):
         refused = deployment.cli("plan", file)
         assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
         assert message in refused.stderr
+
+
+def test_an_empty_or_repeated_output_is_refused_by_name(deploy):
+    deployment = deploy()
+    (deployment.folder / "mine.md").write_text("\n")
+    for outputs, message in [(["a=mine.md"], "mine.md is empty"), (["a=x", "a=y"], "given twice")]:
+        refused = deployment.cli("runs", "resume", "run", *(f"--output={o}" for o in outputs))
+        assert refused.returncode == 2
+        assert message in refused.stderr
+
+
+def test_a_mistyped_tier_is_refused_before_the_dear_one_is_run(deploy, provider):
+    refused = deploy().cli("council", "--tier", "quik", "Shard it?")
+    assert (refused.returncode, provider.calls) == (2, [])
+    assert "'quick'" in refused.stderr
+
+
+def test_an_option_is_spelt_alike_in_every_command_and_names_its_value():
+    def options_of(command):
+        yield from (each for each in command.params if each.param_type_name == "option")
+        for inner in getattr(command, "commands", {}).values():
+            yield from options_of(inner)
+
+    spellings = {}
+    for option in options_of(get_command(app)):
+        spelling = (option.opts, option.metavar)
+        assert spellings.setdefault(option.opts[0], spelling) == spelling
+        assert option.help
+        assert option.is_flag or option.metavar, option.opts
+
+
+def test_a_run_id_stays_whole_on_a_narrow_terminal():
+    headers = ["Id", "Started", "Owner", "Kind", "Status", "Steps", "Cost", "Title"]
+    row = ["0123456789abcdef", "12:00", "admin", "consult", "succeeded", "1/1", "$0.10", "x " * 40]
+    console = Console(width=80)
+    with console.capture() as printed:
+        console.print(table(headers, [row]))
+    (_, line) = printed.get().splitlines()
+    assert line.split()[:7] == row[:7]
 
 
 def test_route_models_and_stats_print_for_people(deploy):

@@ -85,6 +85,7 @@ def test_with_no_admin_token_serve_makes_one_and_keeps_it_private(deploy):
     for file in (stored, stored.with_name("modelyard.db")):
         assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert f"claude mcp add --transport http modelyard {server.url}/mcp" in server.output
+    assert f"Dashboard: {server.url}/ " in server.output
     assert "No provider is set up" in server.output
     assert stored.read_text() not in server.output
 

@@ -15,22 +15,26 @@ app = typer.Typer()
 def ask(
     prompt: options.Prompt,
     model: options.Model = None,
-    files: Annotated[
-        list[str] | None, typer.Option("--file", "-f", metavar="PATH", help="A file to attach.")
-    ] = None,
+    files: options.Files = None,
     repo: options.Repo = None,
     continue_from: Annotated[
-        str | None, typer.Option("--continue", metavar="RUN_ID", help="An earlier consult.")
+        str | None, typer.Option("--continue", metavar="RUN", help="An earlier consult.")
     ] = None,
     effort: options.Effort = None,
-    max_tokens: Annotated[int | None, typer.Option(help="The longest answer.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The longest answer.")] = None,
     task_type: options.TaskType = None,
     complexity: options.Complexity = None,
     agent: options.Agent = None,
     verify: options.Verify = False,
-    criteria: Annotated[str | None, typer.Option(help="What to verify it against.")] = None,
-    verifier: Annotated[str | None, typer.Option(help="The model that verifies.")] = None,
-    max_iterations: Annotated[int | None, typer.Option(help="Tries to pass; up to 5.")] = None,
+    criteria: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What to verify it against.")
+    ] = None,
+    verifier: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The model that verifies.")
+    ] = None,
+    max_iterations: Annotated[
+        int | None, typer.Option(metavar="N", help="Tries to pass; up to 5.")
+    ] = None,
     unattended: options.Unattended = True,
     local_only: options.LocalOnly = False,
     max_cost: options.MaxCost = None,
@@ -114,7 +118,9 @@ def route(
 
 @app.command()
 def plan(
-    file: Annotated[Path, typer.Argument(help="Requirements as text, or a .json or .yaml plan.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Requirements as text, or a .json or .yaml plan.")
+    ],
     run: Annotated[bool, typer.Option("--run", help="Run the plan after showing it.")] = False,
     repo: options.Repo = None,
     verify: options.Verify = False,
@@ -129,6 +135,8 @@ def plan(
     """Show a plan's tasks and routes; with --run, run it."""
     from modelyard_cli.planning import PlanCommand
 
+    if background and not run:
+        raise InvalidRequest("--background leaves a run going, so it needs --run")
     routing = {"unattended": unattended, "local_only": local_only}
     terms = {"deadline_s": deadline, "background": background}
     PlanCommand(

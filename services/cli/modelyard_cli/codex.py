@@ -9,17 +9,23 @@ from modelyard_cli import options
 
 app = typer.Typer(help="Have Codex review or rescue work in a repository.", no_args_is_help=True)
 
-Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", help="Up to 600.")]
+Timeout = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="For the call to Codex; up to 600.")
+]
 
 
 @app.command()
 def review(
-    repo: options.Repo = None,
-    base: Annotated[str | None, typer.Option(help="Review the branch against this.")] = None,
-    scope: Annotated[str | None, typer.Option(help="auto, working-tree or branch.")] = None,
+    repo: options.RepoOrHere = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="Review the branch against this.")
+    ] = None,
+    scope: Annotated[
+        str | None, typer.Option("--scope", metavar="SCOPE", help="auto, working-tree or branch.")
+    ] = None,
     adversarial: Annotated[bool, typer.Option("--adversarial", help="Attack the design.")] = False,
     focus: Annotated[
-        str | None, typer.Option(help="What to attack; implies --adversarial.")
+        str | None, typer.Option(metavar="TEXT", help="What to attack; implies --adversarial.")
     ] = None,
     timeout: Timeout = None,
     background: options.Background = False,
@@ -38,11 +44,15 @@ def review(
 @app.command()
 def rescue(
     prompt: options.Prompt,
-    repo: options.Repo = None,
+    repo: options.RepoOrHere = None,
     write: Annotated[bool, typer.Option("--write", help="Let it edit the working tree.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the last thread.")] = False,
-    model: Annotated[str | None, typer.Option("--model", "-m", help="One of Codex's.")] = None,
-    effort: Annotated[str | None, typer.Option(help="none, minimal, low ... xhigh.")] = None,
+    model: Annotated[
+        str | None, typer.Option("--model", "-m", metavar="MODEL", help="One of Codex's.")
+    ] = None,
+    effort: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="none, minimal, low, medium, high or xhigh.")
+    ] = None,
     timeout: Timeout = None,
     background: options.Background = False,
     as_json: options.AsJson = False,

@@ -13,6 +13,7 @@ from urllib.parse import urlencode, urlsplit
 import typer
 
 from modelyard.errors import InvalidRequest
+from modelyard_cli.options import Tools
 
 if TYPE_CHECKING:
     from modelyard.startup import Setup
@@ -132,16 +133,20 @@ _AGENTS: dict[AgentName, Agent] = {
 @app.command()
 def connect(
     agent: Annotated[
-        AgentName, typer.Argument(help="claude-code, claude-desktop, codex or cursor.")
+        AgentName,
+        typer.Argument(metavar="AGENT", help="claude-code, claude-desktop, codex or cursor."),
     ],
     url: Annotated[
-        str | None, typer.Option(help="A team's server. Default: MODELYARD_URL, if it is set.")
+        str | None,
+        typer.Option(
+            "--url", metavar="URL", help="A team's server. Default: MODELYARD_URL, if it is set."
+        ),
     ] = None,
     bridge: Annotated[
         bool,
         typer.Option("--bridge", help="Reach it through `modelyard mcp`, which reads your files."),
     ] = False,
-    tools: Annotated[Literal["full", "lean"], typer.Option(help="full, or lean.")] = "full",
+    tools: Tools = "full",
 ) -> None:
     """Print an agent's configuration. It names keys and tokens, but never holds them."""
     from modelyard.startup import Setup

@@ -1,7 +1,6 @@
 """`modelyard council`, `gate` and `setup-key`, and the `runs` commands about their verdicts."""
 
 import sys
-from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -19,15 +18,20 @@ runs_app = typer.Typer()
 @app.command()
 def council(
     query: Annotated[
-        list[str] | None, Argument(help="The question, or - to read it from standard input.")
+        list[str] | None,
+        Argument(metavar="QUESTION", help="The question, or - to read it from standard input."),
     ] = None,
-    tier: gate.Tier = "high",
-    verdict_type: Annotated[str | None, Option(help="synthesis, binary or tie_breaker.")] = None,
+    tier: options.Tier = "high",
+    verdict_type: Annotated[
+        str | None, Option(metavar="TYPE", help="synthesis, binary or tie_breaker.")
+    ] = None,
     details: Annotated[bool, Option("--details", help="Show each draft and review.")] = False,
     dissent: Annotated[bool, Option("--dissent", help="Show who disagreed, and why.")] = False,
-    files: Annotated[list[Path] | None, Option("--file", help="A file to attach.")] = None,
-    evidence: gate.EvidenceFile = None,
-    on_partial: Annotated[str | None, Option(help="synthesise, error or return_raw.")] = None,
+    files: options.Files = None,
+    evidence: options.Evidence = None,
+    on_partial: Annotated[
+        str | None, Option(metavar="ACTION", help="synthesise, error or return_raw.")
+    ] = None,
     health: Annotated[bool, Option("--health", help="Only check that the tier is ready.")] = False,
     local_only: options.LocalOnly = False,
     max_cost: options.MaxCost = None,
@@ -44,9 +48,11 @@ def council(
         if query:
             raise InvalidRequest("--health asks no question; give one or the other")
         _check_health(tier, as_json)
+    if not query:
+        raise InvalidRequest("give a question, or --health")
     fields = {
-        "query": options.text_of(query or []),
-        "files": [options.absolute(file) for file in files or ()],
+        "query": options.text_of(query),
+        "files": files,
         "confidence": tier,
         "verdict_type": verdict_type,
         "include_details": details,
@@ -67,7 +73,9 @@ app.command()(gate.gate)
 
 @app.command("setup-key")
 def setup_key(
-    provider: Annotated[str, Argument(help="A provider's name in the catalog.")] = "openrouter",
+    provider: Annotated[
+        str, Argument(metavar="PROVIDER", help="A provider's name in the catalog.")
+    ] = "openrouter",
     stdin: Annotated[bool, Option("--stdin", help="Read the key from standard input.")] = False,
 ) -> None:
     """Save a provider's key in the OS keychain."""
@@ -99,13 +107,15 @@ def setup_key(
 
 @runs_app.command()
 def audit(
-    run_id: Annotated[str | None, Argument(help="Default: list the newest.")] = None,
-    expected_hash: Annotated[str | None, Option(help="The hash that it should have.")] = None,
+    run_id: Annotated[str | None, Argument(metavar="RUN", help="Default: list the newest.")] = None,
+    expected_hash: Annotated[
+        str | None, Option(metavar="HASH", help="The hash that it should have.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Print and validate the transcript of a verification or a council."""
     from modelyard.operations.council import AUDIT
-    from modelyard_cli.output import remark, say_json, say_table
+    from modelyard_cli.output import remark, say_json, say_table, when
     from modelyard_cli.session import call
 
     report = call(
@@ -116,7 +126,7 @@ def audit(
     else:
         rows = (
             (
-                *(each.verification_id, each.created_at.astimezone().strftime("%F %R")),
+                *(each.verification_id, when(each.created_at)),
                 *(each.kind, each.tier, each.outcome or each.status, each.title),
             )
             for each in report.verifications

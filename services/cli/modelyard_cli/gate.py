@@ -10,11 +10,6 @@ from typer import Argument, Option
 from modelyard.errors import InvalidRequest, ModelyardError
 from modelyard_cli import options
 
-Tier = Annotated[str, Option(help="quick, balanced, high or reasoning.")]
-EvidenceFile = Annotated[
-    Path | None, Option(metavar="FILE", help="A JSON list of other tools' reports.")
-]
-
 
 class GateExit(IntEnum):
     PASS = 0
@@ -38,12 +33,18 @@ def gate(
         list[str] | None,
         Option(metavar="PATH...", help="From the repository's top. Default: the changed files."),
     ] = None,
-    tier: Tier = "balanced",
-    rubric_focus: Annotated[str | None, Option(help="Such as Security or Performance.")] = None,
-    confidence_threshold: Annotated[float, Option(help="The least that a pass needs.")] = 0.7,
-    evidence: EvidenceFile = None,
-    repo: Annotated[Path | None, Option(help="Default: the one that you are in.")] = None,
-    output_format: Annotated[Format, Option(help="What to print.")] = Format.TEXT,
+    tier: options.Tier = "balanced",
+    rubric_focus: Annotated[
+        str | None, Option(metavar="TEXT", help="Such as Security or Performance.")
+    ] = None,
+    confidence_threshold: Annotated[
+        float, Option(metavar="N", help="The least that a pass needs, from 0 to 1.")
+    ] = 0.7,
+    evidence: options.Evidence = None,
+    repo: options.RepoOrHere = None,
+    output_format: Annotated[
+        Format, Option(metavar="FORMAT", help="text, json, markdown or sarif.")
+    ] = Format.TEXT,
     local_only: options.LocalOnly = False,
     max_cost: options.MaxCost = None,
     deadline: options.Deadline = None,
@@ -86,6 +87,5 @@ def gate(
 
 def evidence_in(file: Path | None) -> Any:
     from modelyard.documents import parse_json
-    from modelyard.text import read_text
 
-    return file and parse_json(read_text(file), str(file))
+    return file and parse_json(options.text_in(file, "a JSON list of evidence"), str(file))

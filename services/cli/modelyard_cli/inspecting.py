@@ -43,7 +43,9 @@ def models(
 
 @app.command()
 def roles(
-    name: Annotated[str | None, typer.Argument(help="Print this role's prompt.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="ROLE", help="Print this role's prompt.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the roles that a model can be given."""
@@ -70,9 +72,13 @@ def roles(
 
 @app.command()
 def stats(
-    model: options.Model = None,
-    task_type: Annotated[str | None, typer.Option("--type", help="Only this task type.")] = None,
-    days: Annotated[int, typer.Option(help="How far back spend goes.")] = 31,
+    model: Annotated[
+        str | None, typer.Option("--model", "-m", metavar="MODEL", help="Only this model.")
+    ] = None,
+    task_type: Annotated[
+        str | None, typer.Option("--type", metavar="TYPE", help="Only this task type.")
+    ] = None,
+    days: Annotated[int, typer.Option(metavar="N", help="How far back spend goes.")] = 31,
     as_json: options.AsJson = False,
 ) -> None:
     """Show breakers, recent quality and spend."""
@@ -122,7 +128,7 @@ def stats(
 
 @app.command()
 def doctor(as_json: options.AsJson = False) -> None:
-    """Say what is set up and reachable, and what to do about the rest."""
+    """Say what is set up, and what to do about the rest."""
     from modelyard.gateway.reports import Finding
     from modelyard.operations.doctor import Checkup
     from modelyard.operations.registry import DOCTOR

@@ -65,7 +65,7 @@ def listen(
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=_REQUEST_GRACE_S,
             )
-            await _greet(service, _url(host, listener.getsockname()[1]), mcp is not None)
+            await _greet(service, _url(host, listener.getsockname()[1]), api=api, mcp=bool(mcp))
             await uvicorn.Server(config).serve([listener])
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C skips the drain
 
@@ -88,7 +88,7 @@ def _url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-async def _greet(service: Service, url: str, mcp: bool) -> None:
+async def _greet(service: Service, url: str, *, api: bool, mcp: bool) -> None:
     settings = service.settings
     # The token is named, not shown: this text ends up in logs.
     token = "$MODELYARD_ADMIN_TOKEN"
@@ -96,10 +96,13 @@ async def _greet(service: Service, url: str, mcp: bool) -> None:
         token = f"$(cat {shlex.quote(str(settings.admin_token_file))})"
     lines = [f"Modelyard is listening on {url} ({'embedded' if service.embedded else 'cluster'})"]
     header = f'"Authorization: Bearer {token}"'
+    if api:
+        lines.append(f"  Dashboard: {url}/ (sign in with {token})")
     if mcp:
-        lines.append(f"  claude mcp add --transport http modelyard {url}/mcp --header {header}")
+        command = f"claude mcp add --transport http modelyard {url}/mcp --header {header}"
+        lines.append(f"  Connect:   {command}")
     else:
-        lines.append(f"  curl -H {header} {url}/v1/models")
+        lines.append(f"  Try:       curl -H {header} {url}/v1/models")
     if not await service.workers(alive=True):
         lines.append(
             "No worker is alive yet, so runs will queue; start one with `modelyard worker`."

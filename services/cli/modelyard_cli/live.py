@@ -40,6 +40,7 @@ class _Board:
         self._spinner.update(text=f"run {self._run.id}: {self._settled}/{len(steps)} steps")
         if len(steps) == 1:
             return Group(self._spinner, Text(inert(_doing(steps[0])), "dim"))
+        steps.sort(key=lambda step: step.phase)
         if len(steps) > _ROWS:
             steps.sort(key=lambda step: (step.status != "running", step.status not in UNSETTLED))
         rows = (

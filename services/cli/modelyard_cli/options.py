@@ -3,9 +3,11 @@
 import sys
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
+
+from modelyard.errors import InvalidRequest
 
 
 class ExitCode(IntEnum):
@@ -17,28 +19,62 @@ class ExitCode(IntEnum):
 
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Prompt = Annotated[list[str], Argument(help="The task, or - to read it from standard input.")]
-RunId = Annotated[str, Argument(help="The run's id.")]
-Model = Annotated[str | None, Option("--model", "-m", help="A name from `modelyard models`.")]
-Effort = Annotated[str | None, Option(help="low, medium, high or xhigh.")]
-TaskType = Annotated[str | None, Option("--type", help="The task's type, instead of judging it.")]
-Complexity = Annotated[int | None, Option(help="0 to 10, instead of scoring it.")]
-Agent = Annotated[str | None, Option(help="A role, instead of the routed one.")]
+Prompt = Annotated[
+    list[str], Argument(metavar="PROMPT", help="The task, or - to read it from standard input.")
+]
+RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
+Model = Annotated[
+    str | None, Option("--model", "-m", metavar="MODEL", help="A name from `modelyard models`.")
+]
+Effort = Annotated[str | None, Option(metavar="LEVEL", help="low, medium, high or xhigh.")]
+TaskType = Annotated[
+    str | None, Option("--type", metavar="TYPE", help="The task's type, instead of judging it.")
+]
+Complexity = Annotated[int | None, Option(metavar="N", help="0 to 10, instead of scoring it.")]
+Agent = Annotated[str | None, Option(metavar="ROLE", help="A name from `modelyard roles`.")]
+Files = Annotated[
+    list[str] | None, Option("--file", "-f", metavar="FILE", help="A file to attach; repeatable.")
+]
+Evidence = Annotated[
+    Path | None, Option(metavar="FILE", help="A JSON list of other tools' reports.")
+]
+Tier = Annotated[
+    Literal["quick", "balanced", "high", "reasoning"],
+    Option(
+        "--tier", metavar="TIER", case_sensitive=False, help="quick, balanced, high or reasoning."
+    ),
+]
+Tools = Annotated[Literal["full", "lean"], Option(metavar="SET", help="full or lean.")]
 Unattended = Annotated[
     bool,
     Option("--unattended/--attended", help="Whether models stand in for hand-backs to you."),
 ]
 Verify = Annotated[bool, Option("--verify", help="Have a model of another family check the work.")]
-Repo = Annotated[Path | None, Option(help="The git repository for Codex to work in.")]
+Repo = Annotated[
+    Path | None, Option(metavar="DIR", help="The git repository for Codex to work in.")
+]
 LocalOnly = Annotated[bool, Option("--local-only", help="Send nothing to a hosted provider.")]
 MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="A hard cap on spend.")]
+RepoOrHere = Annotated[
+    Path | None, Option(metavar="DIR", help="The git repository. Default: the one that you are in.")
+]
 Deadline = Annotated[float | None, Option(metavar="SECONDS", help="Fail the run after this long.")]
 Background = Annotated[bool, Option("--background", help="Print the run's id and leave it going.")]
-IdempotencyKey = Annotated[str | None, Option(help="A retry with this key gets the same run.")]
+IdempotencyKey = Annotated[
+    str | None, Option(metavar="KEY", help="A retry with this key gets the same run.")
+]
 
 
 def text_of(words: list[str]) -> str:
     return sys.stdin.read() if words == ["-"] else " ".join(words)
+
+
+def text_in(file: Path, what: str) -> str:
+    from modelyard.text import read_text
+
+    if not (text := read_text(file)).strip():
+        raise InvalidRequest(f"{file} is empty; write {what} in it")
+    return text
 
 
 def absolute(path: Path | None) -> str | None:

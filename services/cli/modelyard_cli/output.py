@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from pydantic import BaseModel
 from rich.console import Console
@@ -23,7 +24,7 @@ from modelyard.operations.markdown import (
 from modelyard.runs.model import AWAITING_CALLER, MOVING, Json
 from modelyard.runs.views import RunView
 from modelyard.text import one_line
-from modelyard.workflows.plan_routing import RoutedPlan
+from modelyard.workflows.plan_routing import RoutedPlan, TaskRoute
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 STYLES = {
@@ -55,12 +56,27 @@ def say_json(value: BaseModel) -> None:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     built = Table(box=None, pad_edge=False, header_style="bold")
-    for header in headers:
-        built.add_column(header, overflow="fold")
-    for row in rows:
-        cells = ("" if cell is None else inert(str(cell)) for cell in row)
-        built.add_row(*(Text(cell, STYLES.get(cell, "")) for cell in cells))
+    texts = [["" if cell is None else inert(str(cell)) for cell in row] for row in rows]
+    for header, *cells in zip(headers, *texts, strict=True):
+        # On a narrow terminal it is the prose that gives way: a folded id cannot be copied.
+        longest_unbroken = 24 if header == "Id" else 10
+        is_short = all(len(cell) <= longest_unbroken for cell in cells)
+        built.add_column(header, overflow="fold", no_wrap=is_short)
+    for row in texts:
+        built.add_row(*map(_cell, headers, row))
     return built
+
+
+def _cell(header: str, text: str) -> Text:
+    if header in ("Kind", "Task", "Title"):
+        return Text(text, no_wrap=True, overflow="ellipsis")
+    return Text(text, STYLES.get(text, ""))
+
+
+def when(moment: datetime) -> str:
+    """The time of day for today, and otherwise the date."""
+    local = moment.astimezone()
+    return local.strftime("%R" if local.date() == datetime.now().astimezone().date() else "%F")
 
 
 def say_table(
@@ -78,7 +94,7 @@ def say_plan(plan: RoutedPlan, *, aside: bool) -> None:
             id,
             one_line(tasks[id].title or tasks[id].description, 48),
             f"{tasks[id].taskType} {tasks[id].complexity.score}/10",
-            f"{tasks[id].route.model} → {tasks[id].route.modelKey or 'nothing available'}",
+            _route(tasks[id].route),
             ", ".join(tasks[id].dependencies),
         )
         for number, ids in enumerate(plan.executionOrder, 1)
@@ -91,6 +107,11 @@ def say_plan(plan: RoutedPlan, *, aside: bool) -> None:
         f"{summary.maxParallelism} at once. Estimated cost: "
         f"{estimate(summary.estimatedCostUsd, summary.unpricedTasks)}.\n"
     )
+
+
+def _route(route: TaskRoute) -> str:
+    rung = (route.modelKey or "nothing available").removesuffix(":")
+    return rung if rung == route.model else f"{route.model} → {rung}"
 
 
 def say_run(run: RunView, *, as_json: bool) -> None:
@@ -130,7 +151,8 @@ def _say_steps(run: RunView) -> None:
     if run.kind == "plan":
         say("\n\n".join(map(render_step, run.steps)))
         remark(f"\n{tally(run)}. {branch_line(run.result or {})}".rstrip())
-    if run.error:
+    shown = [step.error for step in run.steps] if run.kind == "plan" and sys.stdout.isatty() else []
+    if run.error and run.error.message not in shown:
         remark(run.error.message)
     _remark_on_resuming(run)
 
@@ -140,5 +162,9 @@ def _remark_on_resuming(run: RunView) -> None:
         remark(f"Go on with `modelyard runs resume {run.id} --context STEP=TEXT`.")
     elif any(step.status == "handed_back" for step in run.steps):
         remark(f"Go on with `modelyard runs resume {run.id} --output STEP=FILE`.")
+    elif any(step.status == "conflicted" for step in run.steps):
+        remark(f"Once the merge is committed, go on with `modelyard runs resume {run.id}`.")
+    elif any(step.status == "over_budget" for step in run.steps) and run.max_cost_usd is not None:
+        remark(f"Raise the run's cap with `modelyard runs resume {run.id} --max-cost USD`.")
     elif any(step.status != "succeeded" for step in run.steps):
         remark(f"Retry what is left with `modelyard runs resume {run.id}`.")

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from modelyard.documents import parse_json, parse_yaml
-from modelyard.errors import InvalidRequest
 from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
 from modelyard.runs.views import RunView
-from modelyard.text import read_text
+from modelyard_cli.options import text_in
 from modelyard_cli.output import remark, say_json, say_plan, say_run
 from modelyard_cli.session import Session, exit_with, in_session
 
@@ -28,9 +27,7 @@ class PlanCommand:
     as_json: bool
 
     def execute(self) -> None:
-        text = read_text(self.file)
-        if not text.strip():
-            raise InvalidRequest(f"{self.file} is empty; write requirements or a plan in it")
+        text = text_in(self.file, "requirements or a plan")
         written = None
         if parse := _PLAN_PARSERS.get(self.file.suffix.lower()):
             written = PREVIEW.parse({"plan": parse(text, str(self.file))}).plan

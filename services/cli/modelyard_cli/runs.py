@@ -1,6 +1,5 @@
 """`modelyard runs`: list, show, cancel and resume."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -20,38 +19,47 @@ def _list_by_default(context: typer.Context, as_json: options.AsJson = False) ->
 
 @app.command("list")
 def list_runs(
-    status: Annotated[str | None, typer.Option(help="Only runs with this status.")] = None,
-    kind: Annotated[
-        str | None, typer.Option(help="Only this kind: consult, plan, council, verify...")
+    status: Annotated[
+        str | None, typer.Option("--status", metavar="STATUS", help="Only runs with this status.")
     ] = None,
-    limit: int = 20,
-    offset: int = 0,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            "--kind", metavar="KIND", help="Only this kind: consult, plan, council, verify..."
+        ),
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="How many; up to 100.")] = 20,
+    offset: Annotated[int, typer.Option(metavar="N", help="How many to skip.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:
     """List runs, newest first."""
     from modelyard.operations.registry import LIST_RUNS
     from modelyard.text import dollars
-    from modelyard_cli.output import say_json, say_table
+    from modelyard_cli.output import say_json, say_table, when
     from modelyard_cli.session import call
 
     found = call(LIST_RUNS, status=status, kind=kind, limit=limit, offset=offset)
     if as_json:
         return say_json(found)
+    by_several = len({run.owner for run in found.runs}) > 1
     rows = (
         (
-            *(run.id, run.created_at.astimezone().strftime("%F %R"), run.owner, run.kind),
+            *(run.id, when(run.created_at), *[run.owner] * by_several, run.kind),
             *(run.status, f"{run.steps_settled}/{run.steps_total}"),
             *("unknown" if run.cost_usd is None else dollars(run.cost_usd), run.title),
         )
         for run in found.runs
     )
-    return say_table(["Id", "Started", "Owner", "Kind", "Status", "Steps", "Cost", "Title"], rows)
+    headers = ["Id", "Started", *["Owner"] * by_several, "Kind", "Status", "Steps", "Cost", "Title"]
+    return say_table(headers, rows)
 
 
 @app.command()
 def show(
     run_id: options.RunId,
-    step: Annotated[str | None, typer.Option(help="Only this step.")] = None,
+    step: Annotated[
+        str | None, typer.Option("--step", metavar="STEP", help="Only this step.")
+    ] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Wait for the run to stop.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -101,24 +109,28 @@ def resume(
 ) -> None:
     """Give waiting steps your output or the context they asked for, and retry the rest."""
     from modelyard.operations.registry import RESUME_RUN
-    from modelyard.text import read_text
     from modelyard_cli.session import run_and_exit
 
     fields = {
         "run_id": run_id,
         "outputs": {
-            step: read_text(Path(file).expanduser()) for step, file in _by_step(output, "FILE")
+            step: options.text_in(Path(file).expanduser(), "the step's output")
+            for step, file in _by_step(output, "FILE").items()
         },
-        "context": dict(_by_step(context, "TEXT")),
+        "context": _by_step(context, "TEXT"),
         "max_cost_usd": max_cost,
         "background": background,
     }
     run_and_exit(RESUME_RUN, fields, as_json=as_json)
 
 
-def _by_step(given: list[str] | None, what: str) -> Iterator[tuple[str, str]]:
+def _by_step(given: list[str] | None, what: str) -> dict[str, str]:
+    values: dict[str, str] = {}
     for option in given or ():
         step, separator, value = option.partition("=")
         if not (step and separator and value):
             raise InvalidRequest(f"{option!r} should be STEP={what}, where STEP is a step's id")
-        yield step, value
+        if step in values:
+            raise InvalidRequest(f"step {step!r} is given twice; join the two into one {what}")
+        values[step] = value
+    return values

@@ -1,26 +1,31 @@
 """Commands that start a process which stays up, and `migrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from modelyard_cli import options
 
 if TYPE_CHECKING:
     from modelyard.startup import Setup
 
 app = typer.Typer()
 
-Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
+Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on.")]
 Repos = Annotated[
-    list[Path] | None, typer.Option("--repo", help="A repository that agent CLIs may work in.")
+    list[Path] | None,
+    typer.Option(
+        "--repo", metavar="DIR", help="A repository that agent CLIs may work in; repeatable."
+    ),
 ]
 _LOOPBACK, _PORT = "127.0.0.1", 8787
 
 
 @app.command()
 def serve(host: Host = _LOOPBACK, port: Port = _PORT, repos: Repos = None) -> None:
-    """Serve the HTTP API, and MCP at /mcp. In embedded mode, also run the steps."""
+    """Serve the API, the dashboard and MCP. In embedded mode, also run the steps."""
     from modelyard_cli.listening import listen
     from modelyard_mcp.options import DEFAULTS
 
@@ -29,7 +34,7 @@ def serve(host: Host = _LOOPBACK, port: Port = _PORT, repos: Repos = None) -> No
 
 @app.command()
 def api(host: Host = _LOOPBACK, port: Port = _PORT) -> None:
-    """Serve the HTTP API alone."""
+    """Serve the API and the dashboard, without MCP."""
     from modelyard_cli.listening import listen
 
     listen(_start_up(), host, port, api=True, mcp=None)
@@ -40,7 +45,7 @@ def mcp(
     http: Annotated[bool, typer.Option("--http", help="Serve over HTTP, at /mcp.")] = False,
     host: Host = _LOOPBACK,
     port: Port = _PORT,
-    tools: Annotated[Literal["full", "lean"], typer.Option(help="full, or lean.")] = "full",
+    tools: options.Tools = "full",
     wait: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="Return a run's id after this long at the latest."),
@@ -49,16 +54,16 @@ def mcp(
     """Serve MCP alone, over stdio. With MODELYARD_URL, be a bridge to a team server."""
     from modelyard_mcp.options import DEFAULTS
 
-    options = DEFAULTS.overlaid({"tools": tools, "wait": wait})
+    chosen = DEFAULTS.overlaid({"tools": tools, "wait": wait})
     if http:
         from modelyard_cli.listening import listen
 
-        return listen(_start_up(), host, port, api=False, mcp=options)
+        return listen(_start_up(), host, port, api=False, mcp=chosen)
     import uvloop
 
     from modelyard_mcp.stdio import serve_stdio
 
-    return uvloop.run(serve_stdio(_start_up(), options))
+    return uvloop.run(serve_stdio(_start_up(), chosen))
 
 
 @app.command()
@@ -74,10 +79,14 @@ def worker(
         bool, typer.Option("--share", help="Let everybody's prompts run on this host's CLIs.")
     ] = False,
     concurrency: Annotated[
-        int, typer.Option(min=1, max=5000, help="Plan steps at once; consults get a few more.")
+        int,
+        typer.Option(
+            metavar="N", min=1, max=5000, help="Plan steps at once; consults get a few more."
+        ),
     ] = 500,
     pulse_file: Annotated[
-        Path | None, typer.Option(help="Touch this every second while healthy, for a probe.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Touch this every second while healthy, for a probe."),
     ] = None,
 ) -> None:
     """Run steps from the cluster's queues."""

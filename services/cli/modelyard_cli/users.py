@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Add users, set their budgets and revoke their tokens.")
 
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="A hard cap on a month's spend.")]
-Role = Annotated[str | None, typer.Option(help="member or admin.")]
+Role = Annotated[str | None, typer.Option("--role", metavar="ROLE", help="member or admin.")]
+Name = Annotated[str, typer.Argument(metavar="USER", help="The user's name.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -35,7 +36,7 @@ def list_users(as_json: options.AsJson = False) -> None:
 
 @app.command()
 def add(
-    name: str, budget: Budget = None, role: Role = None, as_json: options.AsJson = False
+    name: Name, budget: Budget = None, role: Role = None, as_json: options.AsJson = False
 ) -> None:
     """Add a user and print their token."""
     from modelyard.operations.registry import ADD_USER
@@ -46,7 +47,7 @@ def add(
 
 @app.command()
 def update(
-    name: str,
+    name: Name,
     budget: Budget = None,
     unlimited: Annotated[bool, typer.Option("--unlimited", help="Remove the budget.")] = False,
     role: Role = None,
@@ -62,7 +63,7 @@ def update(
 
 
 @app.command()
-def token(name: str, as_json: options.AsJson = False) -> None:
+def token(name: Name, as_json: options.AsJson = False) -> None:
     """Replace a user's token, and print the new one."""
     from modelyard.operations.registry import RENEW_TOKEN
     from modelyard_cli.session import call
@@ -71,7 +72,7 @@ def token(name: str, as_json: options.AsJson = False) -> None:
 
 
 @app.command()
-def revoke(name: str, as_json: options.AsJson = False) -> None:
+def revoke(name: Name, as_json: options.AsJson = False) -> None:
     """Revoke a user's token. Their runs and spend are kept."""
     from modelyard.operations.registry import REVOKE_USER
     from modelyard_cli.output import say_json

@@ -87,7 +87,7 @@ def _role_files(folder: Path) -> list[Path]:
             "create it, or name a readable folder"
         ) from error
     # Editors and macOS leave hidden companions such as `._coder.md` beside real files.
-    return [path for path in paths if path.suffix == ".md" and not path.name.startswith(".")]
+    return [path for path in paths if path.match("[!.]*.[mM][dD]")]
 
 
 def _read_role(path: Path, replaced: Role | None) -> Role:

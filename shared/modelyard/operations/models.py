@@ -93,13 +93,17 @@ def _entry(
     first = next((r for r in chain if r in usable or not _is_optional(service, name, r)), chain[0])
     rung = usable[0] if usable else first
     status = "ready" if rung == first else "ready, by fallback"
+    if not usable:
+        status = str(_obstacle(service, need, rung, breakers))
     model = service.catalog.models.get(name)
+    if model and model.unattended:
+        status += f"; in a chat or an unattended run, {model.unattended} stands in"
     return ModelEntry(
         id=name,
         name=str(rung),
         owned_by=rung.provider,
         available=bool(usable),
-        status=status if usable else str(_obstacle(service, need, rung, breakers)),
+        status=status,
         tool=model.tool if model else "consult",
         best_for=model.best_for if model else "",
     )
