@@ -20,6 +20,11 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def encodable(text: str) -> str:
+    """JSON and file names can hold a lone surrogate, which nothing downstream takes."""
+    return text.encode(errors="replace").decode()
+
+
 def read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:

@@ -7,6 +7,7 @@ from modelyard import errors
 from modelyard.chat.choosing import UnknownModel
 from modelyard.chat.failure import Cause, Unanswered
 from modelyard.runs.model import RunError
+from modelyard.text import encodable
 
 STATUSES: dict[type[errors.ModelyardError], int] = {
     errors.InvalidRequest: 400,
@@ -64,6 +65,5 @@ def plain_error(
     headers: dict[str, str] | None = None,
     facts: dict[str, object] | None = None,
 ) -> JSONResponse:
-    printable = message.encode(errors="replace").decode()
-    body = {"error": {"code": code, "message": printable, **(facts or {})}}
+    body = {"error": {"code": code, "message": encodable(message), **(facts or {})}}
     return JSONResponse(body, status, headers)

@@ -8,6 +8,7 @@ from typing import AnyStr
 from modelyard.catalog.schema import Provider
 from modelyard.providers import failures
 from modelyard.providers.messages import Completion
+from modelyard.providers.redaction import without_key
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,7 @@ class Endpoint:
         return self.provider.headers | bearer
 
     def redact(self, text: AnyStr) -> AnyStr:
-        # A short key is a placeholder such as "none", and would match ordinary words.
-        if not self.key or len(self.key) < 8:
-            return text
-        if isinstance(text, bytes):
-            return text.replace(self.key.encode(), b"[key]")
-        return text.replace(self.key, "[key]")
+        return without_key(text, self.key)
 
     def check_prompt_was_read(
         self, prompt_bytes: Callable[[], int], completion: Completion

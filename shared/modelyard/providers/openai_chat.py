@@ -18,6 +18,7 @@ from modelyard.catalog.schema import Effort, Timeouts
 from modelyard.providers import failures
 from modelyard.providers.endpoint import Endpoint
 from modelyard.providers.messages import Completion, Prompt
+from modelyard.providers.redaction import storable
 from modelyard.providers.replies import Reading
 from modelyard.text import one_line
 
@@ -78,8 +79,7 @@ class OpenAIChat:
                 endpoint, "/chat/completions", self._timeouts.attempt_s, read, sent
             )
         except failures.ProviderFailure as failure:
-            printable = endpoint.redact(failure.message).encode(errors="replace").decode()
-            failure.message = one_line(printable.replace("\0", " "), 400)
+            failure.message = one_line(storable(endpoint.redact(failure.message)), 400)
             raise
 
     async def fetch(

@@ -29,12 +29,13 @@ def git(
     env: Mapping[str, str] | None = None,
     timeout_s: float = 10,
 ) -> bytes:
-    """Standard output. Paths among the arguments are names, never patterns."""
+    """Standard output. Paths among the arguments are names, unless `env` says otherwise."""
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     fixed = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+    fixed["GIT_LITERAL_PATHSPECS"] = "1"
     try:
         done = subprocess.run(
-            ["git", "-C", folder, "--literal-pathspecs", *_NO_PROGRAMS, *arguments],
+            ["git", "-C", folder, *_NO_PROGRAMS, *arguments],
             input=stdin,
             capture_output=True,
             env={**inherited, **fixed, **(env or {})},
@@ -42,6 +43,8 @@ def git(
         )
     except FileNotFoundError:
         raise GitFailed("git is not installed") from None
+    except OSError as error:
+        raise GitFailed(f"git {arguments[0]} could not start: {error.strerror}") from None
     except subprocess.TimeoutExpired:
         raise GitFailed(f"git {arguments[0]} took more than {timeout_s:g} s") from None
     if done.returncode:
@@ -52,6 +55,14 @@ def git(
 
 def git_text(folder: Path, *arguments: str, timeout_s: float = 10) -> str:
     return git(folder, *arguments, timeout_s=timeout_s).decode(errors="replace").removesuffix("\n")
+
+
+def git_names(
+    folder: Path, command: str, *arguments: str, env: Mapping[str, str] | None = None
+) -> list[str]:
+    """What a command lists, as the file system spells it: a name need not be UTF-8."""
+    listed = git(folder, command, "-z", *arguments, env=env, timeout_s=SLOW_S)
+    return [os.fsdecode(name) for name in listed.split(b"\0") if name]
 
 
 def repository_at(path: Path) -> Path:

@@ -13,9 +13,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelyard.repos.git import SLOW_S, GitFailed, git, git_text
+from modelyard.repos.git import SLOW_S, GitFailed, git, git_names, git_text
 from modelyard.repos.jobs import Checkout
 from modelyard.repos.merging import commit_tree, keep, merged
+from modelyard.text import encodable
+
+_SUBMODULE_MODE = "160000"
 
 
 class TreeInUse(Exception):
@@ -32,14 +35,40 @@ class Worktree:
 
     def commit(self, checkout: Checkout) -> str:
         """Everything in the folder that git does not ignore. With no change, the start."""
-        place = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": str(self.folder)}
-        git(self.folder, "add", "--all", env=place, timeout_s=SLOW_S)
-        tree = git(self.folder, "write-tree", env=place).decode().strip()
+        self._check_submodules()
+        self._dissolve_nested_repositories()
+        git(self.folder, "add", "--all", "--sparse", env=self._place, timeout_s=SLOW_S)
+        tree = git(self.folder, "write-tree", env=self._place, timeout_s=SLOW_S).decode().strip()
         commit = self.start
         if tree != git_text(self.repo, "rev-parse", f"{self.start}^{{tree}}"):
             commit = commit_tree(self.repo, tree, [self.start], checkout.message)
         keep(self.repo, checkout.run_id, commit)
         return commit
+
+    @property
+    def _place(self) -> dict[str, str]:
+        return {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": str(self.folder)}
+
+    def _check_submodules(self) -> None:
+        """Their folders start empty, and git would drop what is put there without a word."""
+        for entry in git_names(self.folder, "ls-files", "--stage", env=self._place):
+            name = entry.partition("\t")[2]
+            if entry.startswith(_SUBMODULE_MODE) and any((self.folder / name).glob("*")):
+                raise GitFailed(
+                    f"it wrote inside the submodule {encodable(name)}, which a commit here "
+                    "cannot hold; give that work the submodule as its repo_path"
+                )
+
+    def _dissolve_nested_repositories(self) -> None:
+        """Tools that scaffold a project run `git init`, and git would keep only a link to it."""
+        untracked = ("ls-files", "--others", "--exclude-standard")
+        for name in git_names(self.folder, *untracked, env=self._place):
+            if name.endswith("/"):  # which is how git lists a repository
+                for records in list((self.folder / name).rglob(".git")):
+                    if records.is_dir() and not records.is_symlink():
+                        shutil.rmtree(records, ignore_errors=True)
+                    else:
+                        records.unlink(missing_ok=True)
 
 
 class Worktrees:

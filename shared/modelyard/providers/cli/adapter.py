@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ from modelyard.providers.cli.copilot import Copilot
 from modelyard.providers.cli.gemini import Gemini
 from modelyard.providers.cli.session import Session, Watcher
 from modelyard.providers.messages import Completion, Prompt
+from modelyard.providers.redaction import storable, without_key
 from modelyard.repos import changes
 from modelyard.repos.git import GitFailed
 from modelyard.repos.jobs import Checkout, Job
@@ -36,9 +38,7 @@ class AgentCli:
         self._command = provider.command or cli
         self._env = runner.minimal_environment() | provider.env
         self._worktrees = worktrees
-        self._secrets = [
-            value for name, value in provider.env.items() if _SECRET_NAME.search(name) and value[7:]
-        ]
+        self._secrets = [value for name, value in provider.env.items() if _SECRET_NAME.search(name)]
 
     @property
     def program(self) -> str | None:
@@ -106,9 +106,7 @@ class AgentCli:
         )
 
     def _redacted(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]")
-        return text.encode(errors="replace").decode().replace("\0", " ")
+        return storable(reduce(without_key, self._secrets, text))
 
 
 def _as_text(prompt: Prompt) -> str:
@@ -122,7 +120,7 @@ def _committed(completion: Completion, tree: Worktree, checkout: Checkout) -> Co
     summary = changes.summary(tree.repo, tree.start, commit)
     text = completion.text
     if checkout.shows_diff:
-        diff = changes.patch(tree.repo, f"{tree.start}..{commit}", summary["files"])
+        diff = changes.patch(tree.repo, f"{tree.start}..{commit}")
         text += f"\n\nThe change:\n{fenced(diff, 'diff')}" if diff else "\n\nNo file was changed."
     return replace(completion, text=text, details={"commit": commit, **summary})
 
