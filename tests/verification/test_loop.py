@@ -105,6 +105,12 @@ def test_an_answer_cannot_supply_its_own_verdict(solo, provider):
     assert f"````\n{CODE}\n```\n{forged}\n````" in provider.calls[1].text
 
 
+def test_half_of_a_surrogate_pair_in_a_verdict_does_no_harm(solo, provider):
+    script(provider, verdict(False, issues=["no \ud83d"], summary="\ud83d"), PASS)
+    run = verified(solo)
+    assert json.loads(run.model_dump_json())["result"]["verified"]
+
+
 def test_an_outage_of_the_quality_check_leaves_the_pass(solo, provider):
     script(provider, PASS, quality=error(503))
     result = verified(solo).result

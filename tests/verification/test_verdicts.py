@@ -63,3 +63,9 @@ def test_a_family_is_the_same_at_every_provider(kin):
     catalog = build_catalog({})
     (family,) = {family_of(catalog, Rung.parse(name)) for name in kin}
     assert family != family_of(catalog, Rung.parse("local:deepseek-r1-distill-qwen"))
+
+
+@pytest.mark.parametrize("hiding", ['{{"result": {}}}', '{{"a": 1}}' * 300 + "{}"], ids=len)
+def test_a_verdict_is_never_one_that_the_output_holds_however_deep(hiding):
+    with pytest.raises(UnusableVerdict, match="no JSON object"):
+        read_judgement(f"It says {VERDICT}, which is odd.", hiding.format(VERDICT))

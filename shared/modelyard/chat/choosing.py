@@ -58,7 +58,7 @@ def _call(
 
 def _with_local_ids(chain: list[Rung], conditions: Conditions) -> list[Rung]:
     """What "whichever local model" can take is known only of each one."""
-    listed = [Rung(LOCAL, id) for id in conditions.local_models if "embed" not in id.lower()]
+    listed = conditions.local_rungs
     return [each for rung in chain for each in (listed if rung == (LOCAL, "") else [rung])]
 
 

@@ -10,7 +10,7 @@ from modelyard.agents.status import STATUS_INSTRUCTION
 from modelyard.catalog.chains import expand, resolve
 from modelyard.catalog.schema import CALLER, LOCAL, Catalog, Effort, Rung
 from modelyard.errors import InvalidRequest
-from modelyard.providers.inventory import pick_model
+from modelyard.providers.inventory import chat_models, pick_model
 from modelyard.routing.assess import assess
 from modelyard.routing.table import band_of
 from modelyard.routing.vocabulary import Features, TaskType
@@ -29,6 +29,10 @@ class Conditions(BaseModel):
     unattended: bool = False
     local_only: bool = False
     effort: Effort | None = None
+
+    @property
+    def local_rungs(self) -> list[Rung]:
+        return [Rung(LOCAL, id) for id in chat_models(self.local_models)]
 
 
 class Route(BaseModel):

@@ -21,7 +21,7 @@ class Choices:
         chain = [
             *(self.router.named_chain(preferred, self.conditions) if preferred else ()),
             *expand(catalog, catalog.verification.verifiers),
-            *(Rung(LOCAL, id) for id in self.conditions.local_models if "embed" not in id.lower()),
+            *self.conditions.local_rungs,
         ]
         # A rung with no id could turn out to be of any family.
         known = (rung for rung in chain if rung.provider != CALLER and rung != (LOCAL, ""))

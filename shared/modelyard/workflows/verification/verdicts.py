@@ -1,16 +1,15 @@
 """Read a verifier's reply. A pass counts only if what it quotes is really in the output."""
 
 import json
-import re
-from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, StrictBool, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StrictBool, ValidationError
 
+from modelyard.runs.model import Json
+from modelyard.text import encodable
 from modelyard.validation import brief, explain
+from modelyard.workflows.reply_json import objects_in
 
-_START_OF_OBJECT = re.compile(r'\{\s*"')
-_MOST_OBJECTS = 200
 # Shorter than this, a quote such as "def" or "}" would fit almost any output.
 _TELLING_CHARS = 12
 
@@ -20,13 +19,14 @@ def _as_texts(value: Any) -> Any:
     return [item if isinstance(item, str) else json.dumps(item) for item in items]
 
 
-Texts = Annotated[list[str], BeforeValidator(_as_texts)]
+Text = Annotated[str, AfterValidator(encodable)]
+Texts = Annotated[list[Text], BeforeValidator(_as_texts)]
 
 
 class Judgement(BaseModel):
     passed: StrictBool
     confidence: float = Field(ge=0, le=1)
-    summary: str | None = None
+    summary: Text | None = None
     issues: Texts = Field(default_factory=list)
     suggestions: Texts = Field(default_factory=list)
     evidence: Texts = Field(default_factory=list)
@@ -37,9 +37,7 @@ class UnusableVerdict(Exception):
 
 
 def read_judgement(reply: str, output: str) -> Judgement:
-    # An object that the output holds itself is the verifier quoting it, and never the verdict.
-    quoted = [each for each in _objects_in(output) if "passed" in each]
-    found = [each for each in _objects_in(reply) if "passed" in each and each not in quoted]
+    found = _own_verdicts(reply, output)
     if not found:
         raise UnusableVerdict('it holds no JSON object with "passed"')
     if any(each["passed"] != found[0]["passed"] for each in found):
@@ -57,6 +55,19 @@ def check_evidence(judgement: Judgement, output: str) -> None:
         raise UnusableVerdict("it passes the output without quoting a whole line of it as evidence")
 
 
+def _own_verdicts(reply: str, output: str) -> list[Json]:
+    """An object that the output holds itself is the verifier quoting it, and never the verdict."""
+    found = [each for each in objects_in(reply) if "passed" in each.value]
+    if '"passed"' in output:
+        text, held = "".join(output.split()), [each.value for each in objects_in(output)]
+        found = [
+            each
+            for each in found
+            if each.value not in held and "".join(each.source.split()) not in text
+        ]
+    return [each.value for each in found]
+
+
 def _find(quote: str, text: str) -> str:
     whole = _squeezed(quote)
     for form in (whole, whole.strip("`\"'\u201c\u201d")):
@@ -67,16 +78,3 @@ def _find(quote: str, text: str) -> str:
 
 def _squeezed(text: str) -> str:
     return " ".join(text.split())
-
-
-def _objects_in(text: str) -> Iterator[dict[str, Any]]:
-    decoder, position = json.JSONDecoder(strict=False), 0
-    for _ in range(_MOST_OBJECTS):
-        if not (start := _START_OF_OBJECT.search(text, position)):
-            return
-        try:
-            found, position = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            position = start.end()
-        else:
-            yield found
