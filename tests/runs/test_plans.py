@@ -183,3 +183,10 @@ def test_a_retried_submission_gets_the_same_run(yard, provider):
     with pytest.raises(Conflict, match=first.id):
         yard.start_plan(task("other"), idempotency_key="plan-1")
     assert len(provider.calls) == 3
+
+
+def test_a_task_with_a_nul_in_its_text_can_be_resumed(yard, provider):
+    provider.on("", error(400), error(400))
+    run = yard.run_plan(task("a") | {"description": "do \0 a."})
+    assert run.status in ("failed", "waiting")
+    assert yard.run("resume_run", run_id=run.id).status == "succeeded"

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from modelyard.errors import Conflict, InvalidRequest, NotFound
 from modelyard.runs.change import UPDATE_STEP, AnyRow, Change, Run
 from modelyard.runs.lifecycle import STORE_RESULT, advance_if_idle
-from modelyard.runs.model import MOVING, UNSETTLED, Given, StepResult
+from modelyard.runs.model import MOVING, UNSETTLED, Given, Json, StepResult
 from modelyard.runs.scheduling import open_phases, release
 from modelyard.storage.tables import steps
 from modelyard.validation import brief, suggest
@@ -25,8 +25,6 @@ def resume(change: Change, run_id: str, given: Given) -> None:
         select(
             *(steps.c.id, steps.c.status, steps.c.depth, steps.c.needs, steps.c.after_any),
             steps.c.supplied,
-            steps.c.call["chain"].label("chain"),
-            steps.c.call["place"].label("place"),
         ).where(steps.c.run_id == run_id)
     ).all()
     unanswered = {row.id: row for row in rows if row.status not in (*UNSETTLED, "succeeded")}
@@ -75,6 +73,17 @@ def _restart(change: Change, run: Run, max_cost_usd: float | None) -> None:
     change.announce(run, "run", run.status)
 
 
+def _fresh_walks(change: Change, run: Run) -> dict[str, Json]:
+    """Each call is read whole: PostgreSQL picks no field out of JSON that has a NUL in it."""
+    calls = select(steps.c.id, steps.c.call).where(
+        steps.c.run_id == run.id, steps.c.status.not_in((*UNSETTLED, "succeeded"))
+    )
+    return {
+        id: {"rungs": call["chain"], "place": call.get("place")}
+        for id, call in change.sql.execute(calls)
+    }
+
+
 def _reopen(
     change: Change, run: Run, reopened: Sequence[AnyRow], unsettled: Sequence[AnyRow]
 ) -> None:
@@ -87,6 +96,7 @@ def _reopen(
     for row in (*reopened, *unsettled):
         for needed in row.needs:
             dependents[needed].append(row.id)
+    walks = _fresh_walks(change, run)
     change.sql.execute(
         UPDATE_STEP.values(host=run.host, result=None, lost_leases=0, times_sent=1),
         [
@@ -97,7 +107,7 @@ def _reopen(
                 "unmet": unmet[row.id],
                 "dependents": dependents[row.id],
                 "phase_id": phase_ids.get(row.depth),
-                "walk": {"rungs": row.chain, "place": row.place},
+                "walk": walks[row.id],
             }
             for row in reopened
         ],
