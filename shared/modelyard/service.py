@@ -120,7 +120,7 @@ class Service:
             self.conditions,
             Gateway(self.catalog, reach, self.roster, self.gate),
             Tabs(self.engine, self.quality, reach.name),
-            ByWorker(self.engine, chunks),
+            ByWorker(self.engine, chunks, self.roster),
         )
         self.chats = completions
         self._stack.push_async_callback(completions.tabs.close)

@@ -58,7 +58,7 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _printable_name(name: str) -> str:
+def printable_name(name: str) -> str:
     name = name.strip()
     if not (0 < len(name) <= 300 and name.isprintable()):
         raise ValueError("should be a name of 1 to 300 printable characters")
@@ -66,7 +66,7 @@ def _printable_name(name: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(_not_blank)]
-ModelName = Annotated[str, AfterValidator(_printable_name)]
+ModelName = Annotated[str, AfterValidator(printable_name)]
 
 
 def check_size(size: int, what: str) -> None:

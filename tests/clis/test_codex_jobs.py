@@ -108,6 +108,15 @@ def test_a_rescue_resumes_its_thread_and_counts_only_its_own_tokens(laptop, prov
     assert [run.input_tokens for run in (first, second, third)] == [10, 20, 10]
 
 
+def test_a_thread_that_could_write_cannot_once_it_is_resumed_to_read(laptop, provider, repo):
+    provider.always("codex", runs("echo hi > new.txt"), task="Look")
+    provider.always("codex", says("Done."))
+    laptop.run("codex_rescue", prompt="Fix it", repo_path=repo.path, write=True)
+    run = laptop.run("codex_rescue", prompt="Look", repo_path=repo.path, resume=True)
+    assert "new.txt" in run.result["output"]
+    assert not (repo.folder / "new.txt").exists()
+
+
 def test_jobs_show_progress_and_are_found_by_the_start_of_their_ids(laptop, provider, repo):
     provider.always("codex", runs("echo looking", then=Hold()))
     job = {"repo_path": repo.path, "prompt": "Help", "write": True}

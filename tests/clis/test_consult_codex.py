@@ -86,6 +86,14 @@ def test_codexs_own_mcp_servers_are_not_started(deploy, provider, tmp_path):
     assert not (tmp_path / "started").exists()
 
 
+def test_codexs_own_config_cannot_give_a_writer_the_network(deploy, provider, repo, tmp_path):
+    config = codex_config(tmp_path, provider, sandbox_workspace_write={"network_access": True})
+    provider.always("codex", runs("echo off=$CODEX_SANDBOX_NETWORK_DISABLED"))
+    laptop = deploy(config=config).in_process()
+    run = laptop.run("consult_codex", prompt="Edit", repo_path=repo.path, full_auto=True)
+    assert "off=1" in run.result["output"]
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [

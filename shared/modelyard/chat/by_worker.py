@@ -1,22 +1,23 @@
 """Have a worker serve a chat, as a one-step run, and pass its stream on."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 from modelyard.chat.failure import Unanswered
 from modelyard.errors import BudgetExceeded, ModelyardError
-from modelyard.gateway.calls import Attempt, Call, Chat
+from modelyard.gateway.calls import Attempt, Call, Chat, Need
 from modelyard.gateway.chunks import Chunk, Chunks
-from modelyard.providers.relay import Sink
+from modelyard.gateway.roster import Roster
+from modelyard.providers.relay import Relay
 from modelyard.runs.engine import Engine
-from modelyard.runs.model import Blueprint, Json, Terms
+from modelyard.runs.model import Terms
 from modelyard.runs.views import RunView
 from modelyard.workflows import chat
 
 # The run's end comes by another way than its chunks, and may overtake the last of them.
 _LAST_CHUNK_S = 2.0
+_ROSTER_POLL_S = 0.5
 _BROKEN = "the stream from the worker broke off"
 
 
@@ -24,47 +25,65 @@ _BROKEN = "the stream from the worker broke off"
 class ByWorker:
     engine: Engine
     chunks: Chunks
+    roster: Roster
 
     async def serve(
-        self, call: Call, body: Json, terms: Terms, sink: Sink | None, earlier: Sequence[Attempt]
+        self, call: Call, relay: Relay, terms: Terms, attempts: list[Attempt]
     ) -> tuple[str, bytes]:
-        """The rung that answered and, unless it was streamed, its reply."""
+        """The rung that answered and, unless it was streamed, its reply. It adds to `attempts`."""
         with self.chunks.expect() as (address, arrivals):
-            order = Chat(body=body, stream_to=address if sink else None)
-            blueprint = chat.blueprint(call.model_copy(update={"chat": order}))
-            ending = asyncio.create_task(self._see_through(blueprint, terms))
+            order = Chat(body=relay.body, stream_to=address if relay.streams else None)
+            call = call.model_copy(update={"chat": order})
+            ending = asyncio.create_task(self._see_through(call, terms))
             ending.add_done_callback(lambda _: arrivals.put_nowait(None))
             try:
-                if sink:
-                    await _pass_on(arrivals, ending, sink)
+                if relay.streams:
+                    await _pass_on(arrivals, ending, relay)
                 run = await ending
             finally:
                 ending.cancel()
         (step,) = run.steps
         if run.status == "succeeded":
             return step.model, step.details["reply"].encode()
+        attempts += step.attempts
         reason = run.error.message if run.error else f"run {run.id} was cancelled"
         if step.status == "over_budget":
             raise BudgetExceeded(reason)
         overdue = run.error is not None and run.error.code == "deadline_exceeded"
-        raise Unanswered(reason, [*earlier, *step.attempts], "timeout" if overdue else None)
+        raise Unanswered(reason, attempts, "timeout" if overdue else None)
 
-    async def _see_through(self, blueprint: Blueprint, terms: Terms) -> RunView:
-        submitting = asyncio.create_task(self.engine.submit(blueprint, terms))
+    async def _see_through(self, call: Call, terms: Terms) -> RunView:
+        submitting = asyncio.create_task(self.engine.submit(chat.blueprint(call), terms))
         try:
             run_id = await asyncio.shield(submitting)
-            async with aclosing(self.engine.watch(run_id, None)) as events:
-                async for _ in events:
-                    pass
-            return await self.engine.view(run_id, None)
-        except asyncio.CancelledError:
+            return await self._end_while_served(run_id, call, Need(terms.owner))
+        except BaseException:
             with suppress(ModelyardError):  # nobody will read the answer
                 await self.engine.cancel(await submitting, None)
             raise
 
+    async def _end_while_served(self, run_id: str, call: Call, need: Need) -> RunView:
+        """It is workers that end an overdue run, so with none left this must give up by itself."""
+        ending = asyncio.create_task(self._end_of(run_id))
+        try:
+            while True:
+                await asyncio.wait([ending], timeout=_ROSTER_POLL_S)
+                if ending.done():
+                    return ending.result()
+                if not self.roster.first_served(call.chain, need):
+                    raise Unanswered(f"the worker that served {call.chain[0]} is gone", ())
+        finally:
+            ending.cancel()
+
+    async def _end_of(self, run_id: str) -> RunView:
+        async with aclosing(self.engine.watch(run_id, None)) as events:
+            async for _ in events:
+                pass
+        return await self.engine.view(run_id, None)
+
 
 async def _pass_on(
-    arrivals: asyncio.Queue[Chunk | None], ending: asyncio.Task[RunView], sink: Sink
+    arrivals: asyncio.Queue[Chunk | None], ending: asyncio.Task[RunView], relay: Relay
 ) -> None:
     passed, total = 0, None
     while total is None or passed < total:
@@ -79,4 +98,4 @@ async def _pass_on(
             raise Unanswered(_BROKEN, (), "provider_failed")
         else:
             passed += 1
-            await sink(chunk.rung, chunk.events.encode())
+            await relay.deliver(chunk.rung, chunk.events.encode())

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from modelyard.callers import Caller
@@ -12,7 +13,7 @@ from modelyard.chat.failure import Unanswered
 from modelyard.chat.request import AUTO, ChatRequest
 from modelyard.chat.tabs import Bill, Tabs
 from modelyard.errors import BudgetExceeded
-from modelyard.gateway.calls import Answered, Call, Deferred, OverBudget, Walk
+from modelyard.gateway.calls import Answered, Call, Deferred, Outcome, OverBudget, Walk
 from modelyard.gateway.chain import Gateway
 from modelyard.gateway.errand import Errand
 from modelyard.providers.messages import Prompt
@@ -43,6 +44,7 @@ class Completions:
         self.tabs = tabs
         self._router, self._conditions = router, conditions
         self._gateway, self._by_worker = gateway, by_worker
+        self._attempt_s = router.catalog.timeouts.attempt_s
         self._choices: dict[tuple[Any, ...], Choice] = {}
 
     async def keep_up(self) -> None:
@@ -67,13 +69,9 @@ class Completions:
         if bill.capped or request.effort:
             call = self._with_token_limit(request, call)
         errand = Errand(call, _NO_PROMPT, Walk(rungs=call.chain), bill, True, caller.name, relay)
-        patience_s = self._router.catalog.timeouts.attempt_s
-        while isinstance(outcome := await self._gateway.run(errand), Deferred):
-            if outcome.elsewhere:
-                return await self._on_a_worker(errand, request, bill, sink)
-            if time.monotonic() + outcome.wait_s > errand.began_at + patience_s:
-                raise Unanswered("its provider stayed at its limit", bill.attempts, "rate_limited")
-            await asyncio.sleep(outcome.wait_s)
+        while isinstance(outcome := await self._in_this_process(errand, bill), Deferred):
+            if reply := await self._on_a_worker(errand, relay, bill):
+                return reply
         if isinstance(outcome, Answered):
             return Reply(outcome.model, relay.reply)
         if isinstance(outcome, OverBudget):
@@ -84,14 +82,34 @@ class Completions:
         """An effort asks for a limit, and a budget cannot be held without one."""
         if (limit := request.max_tokens) is None:
             limit = self._router.catalog.level(request.effort or "xhigh").max_tokens
+            request.body.pop("max_completion_tokens", None)
             request.body["max_tokens"] = limit
         return call.model_copy(update={"max_tokens": limit * (request.body.get("n") or 1)})
 
-    async def _on_a_worker(
-        self, errand: Errand, request: ChatRequest, bill: Bill, sink: Sink | None
-    ) -> Reply:
-        rungs = errand.walk.rungs
-        call = errand.call.model_copy(update={"chain": rungs})
-        deadline_s = self._router.catalog.timeouts.attempt_s * len(rungs)
-        terms = Terms(errand.owner, bill.left_usd, deadline_s)
-        return Reply(*await self._by_worker.serve(call, request.body, terms, sink, bill.attempts))
+    async def _in_this_process(self, errand: Errand, bill: Bill) -> Outcome:
+        """Waits out each rung's limits, so it is only deferred for a rung that a worker serves."""
+        waiting_for, give_up_at = None, 0.0
+        while isinstance(end := await self._gateway.run(errand), Deferred) and not end.elsewhere:
+            if (rung := errand.walk.rungs[0]) != waiting_for:
+                waiting_for, give_up_at = rung, time.monotonic() + self._attempt_s
+            if time.monotonic() + end.wait_s > give_up_at:
+                raise Unanswered("its provider stayed at its limit", bill.attempts, "rate_limited")
+            await asyncio.sleep(end.wait_s)
+        return end
+
+    async def _on_a_worker(self, errand: Errand, relay: Relay, bill: Bill) -> Reply | None:
+        """Workers get the chain up to the next rung that is served here. None is "go on there"."""
+        walk, me = errand.walk, self._gateway.reach.advert
+        first, *rest = walk.rungs
+        theirs = [first, *takewhile(lambda rung: not me.serves(rung, errand.need), rest)]
+        call = errand.call.model_copy(update={"chain": theirs})
+        terms = Terms(errand.owner, bill.left_usd, self._attempt_s * len(theirs))
+        try:
+            return Reply(*await self._by_worker.serve(call, relay, terms, bill.attempts))
+        except (Unanswered, BudgetExceeded) as failure:
+            if relay.has_begun or theirs == walk.rungs:
+                raise
+            walk.met_a_failure = True
+            for _ in theirs:
+                walk.pass_over(str(failure))
+            return None

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 from modelyard.catalog.schema import Ability, Effort
 from modelyard.errors import InvalidRequest
 from modelyard.providers.relay import parts_of, text_of
+from modelyard.validation import printable_name
 
 AUTO = "auto"
 
@@ -45,8 +46,9 @@ class ChatRequest:
 
     @property
     def max_tokens(self) -> int | None:
-        limit: int | None = self.body.get("max_completion_tokens") or self.body.get("max_tokens")
-        return limit
+        """The larger of its two names, since providers differ in which they heed. 0 is none."""
+        limits = (self.body.get("max_tokens") or 0, self.body.get("max_completion_tokens") or 0)
+        return max(limits) or None
 
     def task(self) -> str:
         """A follow-up such as "why?" says nothing to route by, so the turns before it count too."""
@@ -70,10 +72,17 @@ def parse(raw: bytes) -> ChatRequest:
         _put_before(last_question, context)
     if (effort := body.pop("effort", None)) not in (None, *_EFFORTS):
         raise InvalidRequest(f"effort should be one of {', '.join(_EFFORTS)}", param="effort")
-    model, local_only = body.get("model") or AUTO, bool(body.pop("local_only", False))
+    model, local_only = _model(body), bool(body.pop("local_only", False))
     return ChatRequest(
         body, model, effort, local_only, body.pop("max_cost_usd", None), _needs(body)
     )
+
+
+def _model(body: dict[str, Any]) -> str:
+    try:
+        return printable_name(body.get("model") or AUTO)
+    except ValueError as error:
+        raise InvalidRequest(f"model {error}", param="model") from None
 
 
 def _check_types(body: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 from modelyard.callers import Caller
 from modelyard.gateway.calls import Attempt, Deferred, OverBudget
@@ -23,6 +24,8 @@ _CROWDED_WAIT_S = 0.05
 @dataclass
 class _Tab:
     unbooked: list[Attempt] = field(default_factory=list)
+    # Batches that SQL has not confirmed. It may have them all the same, so they are kept apart.
+    unconfirmed: list[list[Attempt]] = field(default_factory=list)
     # Of the allowance: what calls in flight may yet cost, and what is not spoken for.
     held_usd: float = 0.0
     free_usd: float = 0.0
@@ -30,8 +33,11 @@ class _Tab:
     was_drawn_on: bool = False
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
+    def covers(self, usd: float) -> bool:
+        return usd <= self.free_usd and time.monotonic() <= self.good_until
+
     def take(self, usd: float) -> bool:
-        if usd > self.free_usd or time.monotonic() > self.good_until:
+        if not self.covers(usd):
             return False
         self.free_usd, self.held_usd, self.was_drawn_on = (
             self.free_usd - usd,
@@ -54,9 +60,8 @@ class Tabs:
     async def settle(self) -> None:
         """Book every tab, top up the allowances that are in use, and give the rest back."""
         for owner, tab in list(self._tabs.items()):
-            if tab.unbooked or tab.held_usd or tab.free_usd:
-                async with tab.turn:
-                    await self._settle(owner, tab, 0.0)
+            if tab.unbooked or tab.unconfirmed or tab.held_usd or tab.free_usd:
+                await self._settle(owner, tab, 0.0)
 
     async def close(self) -> None:
         for tab in self._tabs.values():
@@ -64,28 +69,35 @@ class Tabs:
         await patiently(self.settle)
 
     async def draw(self, owner: str, tab: _Tab, usd: float) -> OverBudget | Deferred | None:
-        async with tab.turn:
-            if tab.take(usd):
-                return None
-            if refusal := await self._settle(owner, tab, usd):
-                return OverBudget(refusal)
-            return None if tab.take(usd) else Deferred(_CROWDED_WAIT_S)
+        if refusal := await self._settle(owner, tab, usd):
+            return OverBudget(refusal)
+        return None if tab.take(usd) else Deferred(_CROWDED_WAIT_S)
 
     async def _settle(self, owner: str, tab: _Tab, usd: float) -> str | None:
-        made, tab.unbooked = tab.unbooked, []
+        """One at a time, though its caller leaves: the next grant must see what this one books."""
+        await tab.turn.acquire()
+        if usd and tab.covers(usd):
+            tab.turn.release()
+            return None
+        renewal = asyncio.create_task(self._renew(owner, tab, usd))
+        renewal.add_done_callback(lambda _: tab.turn.release())
+        return await asyncio.shield(renewal)
+
+    async def _renew(self, owner: str, tab: _Tab, usd: float) -> str | None:
+        if tab.unbooked:
+            tab.unconfirmed.append(tab.unbooked)
+            tab.unbooked = []
+        batches = tab.unconfirmed
         # Calls go on drawing while SQL is asked, so what they may draw counts as spoken for.
         wants_more = bool(usd or tab.was_drawn_on)
         tab.free_usd, tab.was_drawn_on = tab.free_usd * wants_more, False
         claim = allowances.Claim(self._holder, owner, tab.held_usd, tab.free_usd, usd, wants_more)
         asked_at = time.monotonic()
-        try:
-            grant = await self._engine.change(partial(allowances.settle, claim=claim, made=made))
-        except Exception:
-            tab.unbooked += made
-            raise
+        grant = await self._engine.change(partial(allowances.settle, claim=claim, batches=batches))
+        tab.unconfirmed = []
         tab.free_usd += grant.usd - claim.held_usd - claim.free_usd
         tab.good_until = asked_at + self._engine.limits.lease_s / 2
-        await self._quality.record(made)
+        await self._quality.record(chain.from_iterable(batches))
         return grant.refusal
 
 

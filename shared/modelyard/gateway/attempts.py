@@ -14,6 +14,7 @@ from modelyard.providers import failures
 from modelyard.providers.cli.session import Watcher
 from modelyard.providers.messages import Completion, Usage
 from modelyard.repos.jobs import Job
+from modelyard.repos.merging import MergeConflict
 
 _NOTHING = Usage(0, 0, cost_usd=0.0)
 
@@ -50,14 +51,18 @@ async def attempt(
     try:
         completion = await _send(catalog, reach, errand, request, watcher)
     except failures.ProviderFailure as failure:
-        so_far = request.relay.text_so_far if request.relay else ""
-        billable = so_far if failure.may_be_billed or so_far else None
+        billable = request.generated or ("" if failure.may_be_billed else None)
         book(failure.outcome, str(failure), failure.usage, billable)
         raise
-    except asyncio.CancelledError:
-        book("cancelled", None, None, request.relay.text_so_far if request.relay else "")
+    except MergeConflict:  # it was met before any call
         raise
-    book("ok", None, completion.usage, completion.text)
+    except BaseException as error:
+        # Our own bug too: the call may have been paid for, and booking it ends its reservation.
+        outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "crashed"
+        book(outcome, None, None, request.generated)
+        raise
+    text = None if completion.usage else request.generated or completion.text
+    book("ok", None, completion.usage, text)
     return completion
 
 

@@ -124,11 +124,12 @@ class Gateway:
 
     async def _try_once(self, errand: Errand, request: Request, passage: Passage) -> Outcome | None:
         """One attempt, and what its end means for the rung. None is "try this rung again"."""
-        health: Health = "unknown"
+        health: Health = "unused"
         cool_s = 0.0
         try:
             if refusal := await self._reserve(errand, request):
                 return refusal
+            health = "unknown"
             completion = await attempt(self.catalog, self.reach, errand, request, passage.id)
             health = "good"
             return _answered(errand, request, completion)

@@ -45,5 +45,10 @@ class Request:
     relay: Relay | None
     sees_repo: bool = False
 
+    @property
+    def generated(self) -> str:
+        """What a relayed reply has held so far."""
+        return self.relay.generated if self.relay and self.endpoint else ""
+
     def byte_count(self) -> int:
         return (self.relay or self.prompt).byte_count()

@@ -14,7 +14,8 @@ from modelyard.gateway.reports import Advert, BreakerState, bucket_of, scope_of
 from modelyard.storage.volatile import Volatile
 
 Admission = Literal["go", "open", "cooling", "full"]
-Health = Literal["good", "bad", "unknown"]
+# "unused" is a passage that ended before any call was made.
+Health = Literal["good", "bad", "unknown", "unused"]
 
 _BUCKETS = "modelyard:breakers"
 _TROUBLED = "modelyard:troubled"
@@ -59,7 +60,7 @@ class Gate:
         keys = [
             _breaker(passage.bucket),
             _slots(passage.scope),
-            f"modelyard:starts:{passage.scope}",
+            _starts(passage.scope),
             _BUCKETS,
             _TROUBLED,
         ]
@@ -84,11 +85,12 @@ class Gate:
         if health == "bad" or cool_s:
             self._note_trouble(passage.bucket)
         is_quiet = passage.bucket not in self._troubled and passage not in self._holding_slots
-        if self._hears_of_trouble and is_quiet:
+        if self._hears_of_trouble and is_quiet and not self._returns_a_start(passage, health):
             return
         self._holding_slots.discard(passage)
         bucket, rule = passage.bucket, self._catalog.breaker
         keys = [_breaker(bucket), _slots(passage.scope), _failures(bucket), _BUCKETS, _TROUBLED]
+        keys.append(_starts(passage.scope))
         arguments = [
             *(passage.id, bucket, health, _ms(cool_s)),
             *(rule.failures, _ms(rule.window_s), _ms(rule.open_s)),
@@ -103,6 +105,10 @@ class Gate:
     async def breakers(self) -> dict[str, BreakerState]:
         """Every breaker that has had a failure since its last success."""
         return await self._volatile.attempt(self._breakers) or {}
+
+    def _returns_a_start(self, passage: Passage, health: Health) -> bool:
+        providers = self._catalog.providers
+        return health == "unused" and bool(providers[passage.provider].requests_per_minute)
 
     def _note_trouble(self, bucket: str) -> None:
         self._troubled[bucket] += 1
@@ -153,6 +159,10 @@ def _breaker(bucket: str) -> str:
 
 def _failures(bucket: str) -> str:
     return f"modelyard:failures:{bucket}"
+
+
+def _starts(scope: str) -> str:
+    return f"modelyard:starts:{scope}"
 
 
 def _slots(scope: str) -> str:

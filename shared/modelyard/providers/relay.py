@@ -31,23 +31,24 @@ class Relay:
         self.reply = b""
         # Once the caller has had content, no other attempt may follow.
         self.has_begun = False
-        self._body, self._sink = body, sink
+        self.body, self.streams, self._sink = body, sink is not None, sink
+        self._awaits_reader = False
         self._reading: Reading | None = None
         self._wants_usage = bool(sink and (body.get("stream_options") or {}).get("include_usage"))
 
     @property
-    def text_so_far(self) -> str:
-        return self._reading.text if self._reading else ""
+    def generated(self) -> str:
+        return self._reading.generated if self._reading else ""
 
     def byte_count(self) -> int:
         """No fewer than the request's tokens."""
-        images = [part for part in parts_of(self._body) if part.get("type") == "image_url"]
-        return len(to_json(self._body)) + sum(_TOKENS_PER_IMAGE - len(to_json(i)) for i in images)
+        images = [part for part in parts_of(self.body) if part.get("type") == "image_url"]
+        return len(to_json(self.body)) + sum(_TOKENS_PER_IMAGE - len(to_json(i)) for i in images)
 
     def as_prompt(self) -> Prompt:
         """The conversation as text, for an agent CLI."""
         system, turns = [], []
-        for message in self._body["messages"]:
+        for message in self.body["messages"]:
             if message["role"] in ("system", "developer"):
                 system.append(text_of(message))
             else:
@@ -58,11 +59,20 @@ class Relay:
     def send(
         self, chat: OpenAIChat, endpoint: Endpoint, rung: Rung, effort: Effort | None
     ) -> Awaitable[Completion]:
-        body, self._reading = self._body, None
-        if self._sink:  # without this a stream has no usage to book
-            options = (body.get("stream_options") or {}) | {"include_usage": True}
-            body = body | {"stream_options": options}
-        return chat.attempt(endpoint, rung.model, body, effort, partial(self._read, endpoint, rung))
+        body, self._reading = self.body, None
+        read = partial(self._read, endpoint, rung)
+        if not self.streams:
+            return chat.attempt(endpoint, rung.model, body, effort, read)
+        # Without this a stream has no usage to book.
+        options = (body.get("stream_options") or {}) | {"include_usage": True}
+        body = body | {"stream_options": options}
+        return self._at_the_readers_pace(chat.attempt(endpoint, rung.model, body, effort, read))
+
+    async def deliver(self, rung: str, events: bytes) -> None:
+        if self._sink:
+            self.has_begun = self._awaits_reader = True
+            await self._sink(rung, events)
+            self._awaits_reader = False
 
     async def take_text(self, rung: Rung, completion: Completion) -> None:
         """Give an agent CLI's answer the shape of a provider's."""
@@ -82,13 +92,22 @@ class Relay:
             }
         await self._take_whole(rung, to_json(reply))
 
+    async def _at_the_readers_pace(self, attempt: Awaitable[Completion]) -> Completion:
+        """A caller who stops reading must not open the provider's breaker for everybody."""
+        try:
+            return await attempt
+        except failures.TimedOut:
+            if self._awaits_reader:
+                raise failures.OutOfTime("the caller did not read its stream in time") from None
+            raise
+
     async def _read(
         self, endpoint: Endpoint, rung: Rung, response: aiohttp.ClientResponse
     ) -> Completion:
         codes = endpoint.provider.error_codes
         reading = self._reading = Reading(response.status, response.headers, codes, text_only=False)
-        if reading.streamed and self._sink:
-            await self._pass_stream_on(endpoint, partial(self._sink, str(rung)), reading, response)
+        if reading.streamed and self.streams:
+            await self._pass_stream_on(endpoint, str(rung), reading, response)
             completion = reading.finish()
             endpoint.check_prompt_was_read(self._text_size, completion)
             return completion
@@ -100,11 +119,7 @@ class Relay:
         return completion
 
     async def _pass_stream_on(
-        self,
-        endpoint: Endpoint,
-        sink: Callable[[bytes], Awaitable[None]],
-        reading: Reading,
-        response: aiohttp.ClientResponse,
+        self, endpoint: Endpoint, rung: str, reading: Reading, response: aiohttp.ClientResponse
     ) -> None:
         """Events are held until there is content, so that another rung can still take over."""
         held: list[bytes] = []
@@ -118,12 +133,11 @@ class Relay:
                 if kind == "part" or (kind == "usage" and self._wants_usage):
                     held.append(event)
             if held and reading.has_content:
-                self.has_begun = True
-                await sink(endpoint.redact(b"\n\n".join([*held, b""])))
+                await self.deliver(rung, endpoint.redact(b"\n\n".join([*held, b""])))
                 held.clear()
 
     async def _take_whole(self, rung: Rung, reply: bytes) -> None:
-        if self._sink is None:
+        if not self.streams:
             self.reply = reply
             return
         chunk = json.loads(reply) | {"object": "chat.completion.chunk"}
@@ -133,11 +147,10 @@ class Relay:
             for index, call in enumerate(choice["delta"].get("tool_calls") or ()):
                 call["index"] = index
         last = [chunk | {"choices": [], "usage": usage}] if usage and self._wants_usage else []
-        self.has_begun = True
-        await self._sink(str(rung), b"".join(map(as_event, [chunk, *last])))
+        await self.deliver(str(rung), b"".join(map(as_event, [chunk, *last])))
 
     def _text_size(self) -> int:
-        return sum(len(text_of(message)) for message in self._body["messages"])
+        return sum(len(text_of(message)) for message in self.body["messages"])
 
 
 def as_event(value: object) -> bytes:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from modelyard.providers import failures
 from modelyard.providers.error_bodies import classify, find_error
 from modelyard.providers.messages import Completion, Usage
+from modelyard.text import encodable
 
 _FAILING_FINISHES: dict[str, type[failures.ProviderFailure]] = {
     "error": failures.BrokenReply,
@@ -50,6 +51,7 @@ class Reading:
         self._status, self._headers, self._error_codes = status, headers, error_codes
         self._text_only, self._has_other_answer = text_only, False
         self._pieces: list[str] = []
+        self._asides: list[str] = []
         self._finish_reason = ""
         self._unread: list[bytes] = []
 
@@ -60,6 +62,11 @@ class Reading:
         if text.isascii():
             return text
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+    @property
+    def generated(self) -> str:
+        """All that the provider bills for: thoughts and tool calls too."""
+        return self.text + encodable("".join(self._asides))
 
     def whole(self, body: bytes) -> Completion:
         if self.streamed:
@@ -100,11 +107,11 @@ class Reading:
         return Completion(text, cut_short, usage)
 
     def _take(self, payload: bytes) -> EventKind:
-        decoded = _decode(payload)
-        reported = decoded.get("usage") if isinstance(decoded, dict) else None
+        reply = decoded(payload)
+        reported = reply.get("usage") if isinstance(reply, dict) else None
         if reported:
             self.usage = _usage_from(reported) or self.usage
-        if (error := find_error(decoded)) or self._status != 200:
+        if (error := find_error(reply)) or self._status != 200:
             failure = classify(
                 self._status,
                 error or {"message": payload[:20_000].decode(errors="replace")},
@@ -114,7 +121,7 @@ class Reading:
             failure.usage = self.usage
             raise failure
         try:
-            choices = decoded.get("choices") or ()
+            choices = reply.get("choices") or ()
             for choice in choices:
                 self._take_choice(choice)
         except (AttributeError, TypeError):
@@ -135,12 +142,21 @@ class Reading:
         self._pieces.append(text := _text_of(part.get("content")))
         if not text or len(part) > 1:
             self._has_other_answer = self._has_other_answer or any(map(part.get, _OTHER_ANSWERS))
+            self._asides += _asides_of(part)
         self.has_content = (
             self.has_content
             or bool(text.strip())
             or self._has_other_answer
             or any(map(part.get, _THOUGHTS))
         )
+
+
+def _asides_of(part: dict[str, Any]) -> list[str]:
+    thought = part.get("reasoning") or part.get("reasoning_content")
+    arguments = (
+        (call.get("function") or {}).get("arguments") for call in part.get("tool_calls") or ()
+    )
+    return [str(each) for each in (thought, *arguments) if each]
 
 
 def _text_of(content: Any) -> str:
@@ -152,9 +168,10 @@ def _text_of(content: Any) -> str:
     return "".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")
 
 
-def _decode(payload: bytes) -> Any:
+def decoded(payload: bytes | str) -> Any:
+    """None unless it is JSON."""
     try:
-        return json.loads(payload.decode())
+        return json.loads(payload if isinstance(payload, str) else payload.decode())
     except (ValueError, RecursionError):
         return None
 

@@ -48,10 +48,15 @@ def record_attempts(
     """It can be repeated, and needs no lease: a fenced worker's calls were paid for too."""
     sql, made = change.sql, {each.id: (id, each) for id, attempts in by_step for each in attempts}
     rows = [each.model_dump() | {"run_id": run.id, "step_id": id} for id, each in made.values()]
-    new = [made[id][1] for id in sql.scalars(_BOOK[sql.dialect.name], rows)] if rows else []
+    new = [made[id][1] for id in book(sql, rows)]
     run.cost_usd += sum(attempt.cost_usd or 0.0 for attempt in new)
     run.unpriced_attempts += sum(attempt.cost_usd is None for attempt in new)
     add_to_spend(sql, run.owner, new)
+
+
+def book(sql: Connection, rows: Sequence[dict[str, object]]) -> Sequence[str]:
+    """Store attempts, and return the ids of those that were not there yet."""
+    return sql.scalars(_BOOK[sql.dialect.name], rows).all() if rows else ()
 
 
 def add_to_spend(sql: Connection, owner: str, made: Sequence[Attempt]) -> None:

@@ -10,7 +10,7 @@ from modelyard.gateway.calls import Attempt
 from modelyard.runs import accounting, tally
 from modelyard.runs.change import Change
 from modelyard.storage.dialects import NOW
-from modelyard.storage.tables import allowances, attempts
+from modelyard.storage.tables import allowances
 
 # So that one process leaves most of a budget to the others, and to the user's runs.
 _SHARE_OF_WHAT_IS_LEFT = 0.1
@@ -34,14 +34,14 @@ class Grant(NamedTuple):
     refusal: str | None = None
 
 
-def settle(change: Change, claim: Claim, made: Sequence[Attempt]) -> Grant:
+def settle(change: Change, claim: Claim, batches: Sequence[Sequence[Attempt]]) -> Grant:
     """The grant replaces the holder's last one, and lapses with a lease if it is not renewed."""
     sql, owner = change.sql, claim.owner
     budget = accounting.lock_budget(change, owner)
+    # A batch whose samples are there already was booked by a commit that went unconfirmed.
+    made = [each for batch in batches if accounting.book(sql, _samples(batch)) for each in batch]
     accounting.add_to_spend(sql, owner, made)
     tally.add_directly(sql, made)
-    if rows := _samples(made):
-        sql.execute(insert(attempts), rows)
     mine = (allowances.c.owner == owner) & (allowances.c.holder == claim.holder)
     sql.execute(delete(allowances).where(mine | (allowances.c.due_at < NOW - 3600)))
     if budget is None:  # it was lifted, and the caller's token will soon say so
@@ -62,4 +62,6 @@ def _samples(made: Sequence[Attempt]) -> list[dict[str, object]]:
         by_model[attempt.model, attempt.task_type].append(attempt)
     # Evenly spread, so that the share of failures is kept.
     spread = (each[:: -(-len(each) // _ROWS_PER_MODEL)] for each in by_model.values())
-    return [attempt.model_dump() | {"tallied": True} for each in spread for attempt in each]
+    # Without the error, in which a provider may quote the prompt.
+    fixed = {"tallied": True, "error": None}
+    return [attempt.model_dump() | fixed for each in spread for attempt in each]

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from modelyard.providers.cli.runner import Exit
-from modelyard.providers.cli.session import Session, decoded
+from modelyard.providers.cli.session import Session
 from modelyard.providers.messages import Usage
+from modelyard.providers.replies import decoded
 
 _ALWAYS = (
     *("exec", "--json", "--skip-git-repo-check"),
     *("-c", "approval_policy=never"),
     *("-c", "shell_environment_policy.inherit=core"),
+    *("-c", "sandbox_workspace_write.network_access=false"),
     *("-c", "sandbox_workspace_write.exclude_slash_tmp=true"),
     *("-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true"),
     "--disable=unbounded_connection_retries",

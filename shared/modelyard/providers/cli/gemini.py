@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from modelyard.providers.cli.runner import Exit
-from modelyard.providers.cli.session import Session, decoded
+from modelyard.providers.cli.session import Session
 from modelyard.providers.messages import Usage
+from modelyard.providers.replies import decoded
 from modelyard.repos.jobs import Job
 
 _DENY_EVERY_TOOL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'

@@ -1,12 +1,11 @@
 """What the CLIs have in common: each is given arguments, and is read a line at a time."""
 
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from modelyard.providers import failures
 from modelyard.providers.cli.runner import Exit
@@ -74,10 +73,3 @@ class Session(ABC):
             raise kind(f"exit {exit.code}: {cause}", usage=self.usage)
         if not self.answer.strip():
             raise failures.EmptyAnswer("the CLI gave no answer", usage=self.usage)
-
-
-def decoded(text: bytes | str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None

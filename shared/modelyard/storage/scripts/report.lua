@@ -6,8 +6,9 @@
 -- KEYS[4]  buckets:  the set of breakers that have failures, for reports
 -- KEYS[5]  troubled: the set of those, and of breakers that may be cooling; each addition is
 --                    also published on the channel of that name
+-- KEYS[6]  starts:   as in admit.lua
 local breaker, slots, failures, buckets, troubled = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
-local call, bucket, health = ARGV[1], ARGV[2], ARGV[3] -- "good", "bad" or "unknown"
+local call, bucket, health = ARGV[1], ARGV[2], ARGV[3] -- "good", "bad", "unknown" or "unused"
 local cool_ms, threshold = tonumber(ARGV[4]), tonumber(ARGV[5])
 local window_ms, open_ms = tonumber(ARGV[6]), tonumber(ARGV[7])
 
@@ -18,6 +19,9 @@ local state = redis.call('HMGET', breaker, 'open_until', 'probe', 'cool_until')
 local is_open, is_probe = state[1], state[2] == call
 
 redis.call('ZREM', slots, call)
+if health == 'unused' then
+  redis.call('ZREM', KEYS[6], call)
+end
 if health == 'bad' or cool_ms > 0 then
   redis.call('SADD', troubled, bucket)
   redis.call('PUBLISH', troubled, bucket)
