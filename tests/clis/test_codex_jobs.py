@@ -60,6 +60,7 @@ def test_a_review_of_nothing_fails_without_a_call(laptop, provider, repo, fields
     run = laptop.run("codex_review", repo_path=repo.path, **fields)
     assert (run.status, provider.calls) == ("failed", [])
     assert cause in run.error.message
+    assert "codex::" not in run.error.message
 
 
 def test_an_adversarial_review_is_shown_a_small_change_but_no_secret(laptop, provider, repo):

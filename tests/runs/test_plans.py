@@ -190,3 +190,10 @@ def test_a_task_with_a_nul_in_its_text_can_be_resumed(yard, provider):
     run = yard.run_plan(task("a") | {"description": "do \0 a."})
     assert run.status in ("failed", "waiting")
     assert yard.run("resume_run", run_id=run.id).status == "succeeded"
+
+
+def test_a_wait_for_one_step_of_a_run_shows_only_that_step(shared_embedded, provider):
+    server = shared_embedded.server
+    run_id = shared_embedded.driver(server).start_plan(task("a"), task("b", sleep=0.1))
+    run = shared_embedded.http(server).get(f"/v1/runs/{run_id}?step=b&wait=5").json()
+    assert [(step["id"], step["status"]) for step in run["steps"]] == [("b", "succeeded")]

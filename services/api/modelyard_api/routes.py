@@ -13,6 +13,7 @@ from modelyard.documents import parse_json
 from modelyard.errors import InvalidRequest, Unavailable
 from modelyard.operations.operation import Operation
 from modelyard.operations.registry import CANCEL_RUN, OPERATIONS
+from modelyard.operations.runs import GetRunRequest
 from modelyard.runs.views import RunView
 from modelyard.validation import brief
 from modelyard_api.openapi import ERROR_RESPONSES, MAX_WAIT_S, describe_inputs
@@ -58,9 +59,12 @@ def _add_route(router: APIRouter, operation: Operation[Any, Any]) -> None:
         client: LocalClient = request.state.client
         query = dict(request.query_params)
         wait_s = _seconds(query.pop("wait", "0")) if returns_run else 0
-        result = await client.call(operation, operation.parse(await _fields(request, query)))
+        asked = operation.parse(await _fields(request, query))
+        result = await client.call(operation, asked)
         if operation.moves_a_run or wait_s:
             result = await wait_for(client, result.id, wait_s)
+            if isinstance(asked, GetRunRequest) and asked.step:  # that was the whole run
+                result = await client.call(operation, asked)
             if operation.spends:
                 raise_if_refused(result)
         return Response(result.model_dump_json(), media_type="application/json")

@@ -136,7 +136,7 @@ class Gateway:
         except ProviderFailure as failure:
             if errand.relay and errand.relay.has_begun:  # another answer cannot follow half of one
                 health = _health_after(failure)
-                return Spent(f"{request.rung}: {failure}")
+                return Spent(_reason(request, failure))
             if not errand.call.edits_in_place and _adjust(request, failure):
                 return None
             wait_s = self._retry_wait(errand.call, failure)
@@ -146,7 +146,7 @@ class Gateway:
             if wait_s is None or out_of_retries or wait_s >= errand.time_left_s:
                 health = _health_after(failure)
                 errand.walk.met_a_failure = True
-                raise _NextRung(f"{request.rung}: {failure}") from None
+                raise _NextRung(_reason(request, failure)) from None
         finally:
             await self.gate.report(passage, health, cool_s)
         errand.walk.retries += 1
@@ -190,6 +190,10 @@ def _answered(errand: Errand, request: Request, completion: Completion) -> Answe
     return Answered(
         str(request.rung), completion.text, completion.cut_short, notes, completion.details
     )
+
+
+def _reason(request: Request, failure: ProviderFailure) -> str:
+    return f"{str(request.rung).removesuffix(':')}: {failure}"
 
 
 def _health_after(failure: ProviderFailure) -> Health:

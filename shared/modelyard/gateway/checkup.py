@@ -32,7 +32,7 @@ async def _check_cli(name: str, cli: AgentCli) -> list[Finding]:
         return [Finding(subject=name, status="error", detail="does not start", remedy=remedy)]
     if code:
         detail = f"{cli.program} may not be logged in"
-        return [Finding(subject=name, status="warning", detail=detail, remedy="log in to it")]
+        return [Finding(subject=name, status="warning", detail=detail, remedy=cli.login_advice)]
     return [Finding(subject=name, status="ok", detail=f"{cli.program} starts")]
 
 
@@ -53,9 +53,10 @@ async def _check(catalog: Catalog, reach: Reach, name: str) -> list[Finding]:
         detail = "reachable; it does not list its models, so neither they nor the key were checked"
         return [Finding(subject=name, status="ok", detail=detail)]
     ids = sorted(model.id for model in listed)
+    count = f"{len(ids)} model{'s' * (len(ids) != 1)}"
     retired = sorted(known_ids(catalog, name) - set(ids))
     return [
-        Finding(subject=name, status="ok", detail=f"reachable; lists {len(ids)} models"),
+        Finding(subject=name, status="ok", detail=f"reachable; lists {count}"),
         *(_retired(catalog, name, id, ids) for id in retired),
     ]
 

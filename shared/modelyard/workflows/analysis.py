@@ -78,7 +78,8 @@ class Analysis(Workflow):
             plan = _read_plan(step.result, input["title"], input["brief"])
         except ModelyardError as fault:
             if step.id == REPAIR:
-                message = f"{step.result.model} gave no usable plan in two tries: {fault}"
+                planner = step.result.model.removesuffix(":")
+                message = f"{planner} gave no usable plan in two tries: {fault}"
                 return Conclusion("failed", None, RunError(code="no_plan", message=message))
             max_tokens = _MAX_TOKENS * (4 if step.result.cut_short else 1)
             text = _REPAIR.format(fault=fault) + _SPLIT

@@ -35,6 +35,7 @@ _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.I)
 class AgentCli:
     def __init__(self, provider: Provider, cli: Cli, worktrees: Worktrees) -> None:
         self._session_type = _SESSIONS[cli]
+        self.login_advice = self._session_type.login_advice
         self._command = provider.command or cli
         self._env = runner.minimal_environment() | provider.env
         self._worktrees = worktrees

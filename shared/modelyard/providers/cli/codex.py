@@ -25,6 +25,7 @@ _ALWAYS = (
 
 class Codex(Session):
     probe = ("login", "status")
+    login_advice = "run `codex login`"
     _finished = False
 
     def arguments(self) -> list[str]:

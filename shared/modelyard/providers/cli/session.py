@@ -38,6 +38,7 @@ class Session(ABC):
 
     # Asks, at no cost, whether the CLI can work.
     probe: ClassVar[tuple[str, ...]] = ("--version",)
+    login_advice: ClassVar[str] = "start it by hand, and log in"
 
     model: str
     effort: str | None
