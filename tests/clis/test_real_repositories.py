@@ -8,7 +8,8 @@ from modelyard.repos import changes
 from modelyard.repos.git import GitFailed, git
 from modelyard.repos.jobs import Checkout, Review
 from modelyard.repos.worktrees import Worktrees
-from tests.support.codex import Repo
+from tests.support.codex import Repo, says
+from tests.support.driver import task
 
 
 @pytest.fixture
@@ -84,3 +85,25 @@ def test_a_repository_with_no_commit_yet_can_be_reviewed(repo):
 def test_a_file_named_head_does_not_confuse_a_review(repo):
     repo.write({"HEAD": "of a queue\n"})
     assert "+of a queue" in changes.find_target(repo.folder, Review()).material()
+
+
+def test_a_link_to_another_repository_is_not_followed(repo, work, tmp_path):
+    other = Repo(tmp_path / "other")
+
+    def scaffold(folder):
+        (folder / "link").symlink_to(other.folder)
+        (Repo(folder / "app").folder / "link").symlink_to(other.folder)
+
+    assert repo.files_on(work(repo, scaffold)).keys() >= {"link", "app/link"}
+    assert (other.folder / ".git/HEAD").exists()
+
+
+def test_a_branch_that_is_in_the_way_stops_a_plan_before_any_work_is_paid_for(
+    laptop, provider, repo
+):
+    repo.git("branch", "modelyard")
+    provider.always("codex", says("Done."))
+    run = laptop.run_plan(task("a", model="codex"), repo_path=repo.path)
+    assert (run.status, provider.calls) == ("failed", [])
+    repo.git("branch", "--move", "modelyard", "trial")
+    assert laptop.run("resume_run", run_id=run.id).status == "succeeded"

@@ -21,6 +21,11 @@ def start(repo: Path, run_id: str) -> Done:
         commit = git_text(repo, "rev-parse", "--verify", "HEAD^{commit}")
     except GitFailed as error:
         raise GitFailed(f"{repo} has no commit to start from ({error})") from None
+    if git(repo, "branch", "--list", "modelyard"):
+        raise GitFailed(
+            "git cannot make modelyard/RUN_ID beside a branch named modelyard; "
+            "rename that branch, and resume the run"
+        )
     keep(repo, run_id, commit)
     dirty = bool(git(repo, "status", "--porcelain", timeout_s=SLOW_S))
     left_out = " The working tree has uncommitted changes, which no task sees." * dirty
