@@ -9,6 +9,7 @@ from typer.main import get_command
 from modelyard_cli.main import app
 from modelyard_cli.output import table
 from tests.support.deployment import ADMIN_TOKEN, ROOT
+from tests.support.driver import task
 from tests.support.processes import eventually
 from tests.support.provider import Hold, answer, error
 
@@ -82,6 +83,21 @@ def test_ctrl_c_cancels_the_commands_own_run(deploy, provider):
         json.loads(deployment.cli("runs", "list", "--json").stdout)["runs"][0]["status"]
         == "cancelled"
     )
+
+
+def test_a_run_that_is_still_moving_shows_each_steps_status(deploy, provider):
+    provider.on("", Hold(), task="do b.")
+    deployment = deploy()
+    solo = deployment.in_process()
+    run_id = solo.start_plan(task("a"), task("b", "a"), task("c", "b"))
+    eventually(lambda: provider.calls_for("do b."))
+    _, *rows = deployment.cli("runs", "show", run_id).stdout.splitlines()
+    solo.call("cancel_run", run_id=run_id)
+    assert dict(row.split()[1:3] for row in rows) == {
+        "a": "succeeded",
+        "b": "running",
+        "c": "pending",
+    }
 
 
 def test_bad_files_get_one_line_and_exit_2(deploy):

@@ -91,13 +91,14 @@ def _url(host: str, port: int) -> str:
 async def _greet(service: Service, url: str, *, api: bool, mcp: bool) -> None:
     settings = service.settings
     # The token is named, not shown: this text ends up in logs.
-    token = "$MODELYARD_ADMIN_TOKEN"
+    token, kept_in = "$MODELYARD_ADMIN_TOKEN", "MODELYARD_ADMIN_TOKEN"
     if not settings.admin_token:
-        token = f"$(cat {shlex.quote(str(settings.admin_token_file))})"
+        kept_in = shlex.quote(str(settings.admin_token_file))
+        token = f"$(cat {kept_in})"
     lines = [f"Modelyard is listening on {url} ({'embedded' if service.embedded else 'cluster'})"]
     header = f'"Authorization: Bearer {token}"'
     if api:
-        lines.append(f"  Dashboard: {url}/ (sign in with {token})")
+        lines.append(f"  Dashboard: {url}/ (sign in with the token in {kept_in})")
     if mcp:
         command = f"claude mcp add --transport http modelyard {url}/mcp --header {header}"
         lines.append(f"  Connect:   {command}")

@@ -11,9 +11,8 @@ from rich.text import Text
 
 from modelyard.clients.client import Client, wait_for
 from modelyard.runs.model import MOVING, UNSETTLED, RunEvent
-from modelyard.runs.views import RunView, StepView
-from modelyard.text import one_line
-from modelyard_cli.output import inert, remark, table
+from modelyard.runs.views import RunView
+from modelyard_cli.output import STEP_HEADERS, doing, inert, remark, step_row, table
 
 _ROWS = 20
 
@@ -39,18 +38,11 @@ class _Board:
         steps = list(self._steps.values())
         self._spinner.update(text=f"run {self._run.id}: {self._settled}/{len(steps)} steps")
         if len(steps) == 1:
-            return Group(self._spinner, Text(inert(_doing(steps[0])), "dim"))
+            return Group(self._spinner, Text(inert(doing(steps[0])), "dim"))
         steps.sort(key=lambda step: step.phase)
         if len(steps) > _ROWS:
             steps.sort(key=lambda step: (step.status != "running", step.status not in UNSETTLED))
-        rows = (
-            (step.phase, step.id, step.status, step.model, _doing(step)) for step in steps[:_ROWS]
-        )
-        return Group(table(["Phase", "Id", "Status", "Model", ""], rows), self._spinner)
-
-
-def _doing(step: StepView) -> str:
-    return one_line(step.progress[-1], 70) if step.progress and step.status in UNSETTLED else ""
+        return Group(table(STEP_HEADERS, map(step_row, steps[:_ROWS])), self._spinner)
 
 
 @asynccontextmanager

@@ -21,12 +21,13 @@ from modelyard.operations.markdown import (
     tally,
     verification_line,
 )
-from modelyard.runs.model import AWAITING_CALLER, MOVING, Json
-from modelyard.runs.views import RunView
+from modelyard.runs.model import AWAITING_CALLER, MOVING, UNSETTLED, Json
+from modelyard.runs.views import RunView, StepView
 from modelyard.text import one_line
 from modelyard.workflows.plan_routing import RoutedPlan, TaskRoute
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+STEP_HEADERS = ["Phase", "Id", "Status", "Model", ""]
 STYLES = {
     **dict.fromkeys(["succeeded", "ok", "ready", "closed"], "green"),
     **dict.fromkeys(["failed", "error", "open"], "red"),
@@ -134,6 +135,21 @@ def say_run(run: RunView, *, as_json: bool) -> None:
     else:
         _say_steps(run)
     return remark(footer(run))
+
+
+def say_standing(run: RunView) -> None:
+    steps = sorted(run.steps, key=lambda step: step.phase)
+    say_table(STEP_HEADERS, map(step_row, steps))
+    remark(run.note or f"{tally(run)}; --follow waits for it.")
+    remark(footer(run))
+
+
+def step_row(step: StepView) -> Sequence[object]:
+    return step.phase, step.id, step.status, step.model, doing(step)
+
+
+def doing(step: StepView) -> str:
+    return one_line(step.progress[-1], 70) if step.progress and step.status in UNSETTLED else ""
 
 
 def _remark_on_answer(run: RunView, result: Json) -> None:

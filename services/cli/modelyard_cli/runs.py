@@ -63,11 +63,12 @@ def show(
     follow: Annotated[bool, typer.Option("--follow", help="Wait for the run to stop.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show a run's result."""
+    """Show a run's result or, while it is moving, each step's status."""
     from modelyard.operations.markdown import render_step
     from modelyard.operations.registry import GET_RUN
+    from modelyard.runs.model import MOVING
     from modelyard.runs.views import RunView
-    from modelyard_cli.output import say, say_run
+    from modelyard_cli.output import say, say_run, say_standing
     from modelyard_cli.session import Session, in_session
 
     async def fetch(session: Session) -> RunView:
@@ -76,7 +77,9 @@ def show(
         return await session.call(GET_RUN, run_id=run_id, step=step)
 
     run = in_session(fetch)
-    if step is None or as_json:
+    if step is None and not as_json and run.status in MOVING:
+        say_standing(run)
+    elif step is None or as_json:
         say_run(run, as_json=as_json)
     else:
         say(run.steps[0].output or render_step(run.steps[0]))
@@ -87,10 +90,12 @@ def cancel(run_id: options.RunId, as_json: options.AsJson = False) -> None:
     """Stop a run. Its finished steps are kept."""
     from modelyard.operations.markdown import footer
     from modelyard.operations.registry import CANCEL_RUN
-    from modelyard_cli.output import say, say_json
+    from modelyard_cli.output import remark, say, say_json
     from modelyard_cli.session import in_session
 
     run = in_session(lambda session: session.run(CANCEL_RUN, run_id=run_id))
+    if run.status != "cancelled":
+        remark("It had already ended.")
     return say_json(run) if as_json else say(footer(run))
 
 

@@ -98,6 +98,8 @@ class Preset:
     role_without_intent: str | None = None
     # Whether an alias stands for the whole chain of that name, not for this provider alone.
     prefers_chains: bool = False
+    # Added to the system prompt, whatever the role.
+    reminder: str = ""
 
     async def __call__(self, service: Service, caller: Caller, question: Question) -> RunRef:
         terms = question.terms(caller, self.target)
@@ -113,7 +115,9 @@ class Preset:
             route = route.model_copy(update={"agent": self.role_without_intent})
         level = service.catalog.level(question.effort)
         max_tokens = level.max_tokens if question.effort else self.max_tokens
-        return await _start(service, caller, question, terms, thread, route, conditions, max_tokens)
+        return await _start(
+            service, caller, question, terms, thread, route, conditions, max_tokens, self.reminder
+        )
 
     def _model(self, service: Service, named: str | None) -> str:
         if named is None:
@@ -192,13 +196,14 @@ async def _start(
     route: Route,
     conditions: Conditions,
     default_max_tokens: int,
+    reminder: str = "",
 ) -> RunRef:
     call = Call(
         model=route.model,
         chain=route.rungs,
         text=Prompt(question.prompt, context=question.material).user_text(),
         max_tokens=question.max_tokens or default_max_tokens,
-        system=service.router.system_prompt(route),
+        system="\n\n".join(filter(None, [service.router.system_prompt(route), reminder])),
         history=thread.history,
         effort=conditions.effort,
         task_type=route.task_type,

@@ -54,7 +54,9 @@ PRESETS: list[Operation[Any, RunRef]] = [
          QuestionWithModel,
          "Ask through OpenRouter. model: deepseek (default), deepseek-coder, qwen, glm, minimax "
          "or vendor/name."),
-        (Preset("glm", 8192, effort="high", role_without_intent="code-reviewer"), Question,
+        (Preset("glm", 8192, effort="high", role_without_intent="code-reviewer",
+                reminder="You have no tools. Do not try to run commands, or claim that you did."),
+         Question,
          "Ask GLM: code review, security."),
         (Preset("requesty"), QuestionWithModel,
          "Ask through Requesty. model: an alias (default deepseek) or vendor/name."),
