@@ -1,17 +1,19 @@
 """Write docs/reference.md from the code: uv run python scripts/write_reference.py"""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from typer.main import get_command
 
+from modelyard.operations.operation import RunOptions
 from modelyard.operations.registry import OPERATIONS
 from modelyard.operations.schemas import flat_schema
 from modelyard_api.errors import STATUSES
 from modelyard_api.openapi import MAX_WAIT_S
 from modelyard_cli.main import app
 from modelyard_cli.options import ExitCode
+from modelyard_mcp.toolsets import TOOLSETS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
 
@@ -50,6 +52,27 @@ moving. An `Idempotency-Key` header sets `idempotency_key`.
 
 An error is `{{"error": {{"code": CODE, "message": TEXT}}}}`."""
 
+# Schemas leave these out, to keep `tools/list` small.
+MEANINGS = {
+    "max_cost_usd": "A hard cap on the run's spend.",
+    "deadline_s": "Fail the run after this long; up to 30 days.",
+    "max_tokens": "The longest answer. Default: the effort's, or the tool's.",
+    "repo_path": "The absolute path of a git repository.",
+    "timeout": "Milliseconds; up to 600,000.",
+    "timeout_ms": "Up to 600,000.",
+    "complexity": "0 to 10, instead of scoring it.",
+    "full_auto": "The same as `workspace-write`.",
+    "execute_model": "A model of the provider in `execute_with`.",
+    "verify_with": "A provider or a model. Default: the first of another family.",
+    "verify_model": "A model of the provider in `verify_with`.",
+    "agent_template": "A role, instead of the routed one.",
+    "json": "Changes nothing: every result is structured.",
+    "all": "Also the ended jobs before the newest 8.",
+    "deep": "Probe the chairman and the members too.",
+}
+# An option that this many commands take is explained once.
+SHARED_BY = 3
+
 EXIT_MEANINGS = {
     ExitCode.OK: "Done.",
     ExitCode.FAILED: "The run failed or was cancelled, a budget refused it, or `doctor` found an "
@@ -86,21 +109,30 @@ def argument_rows(schema, prefix=""):
         required = name in schema.get("required", ())
         default = f"`{json.dumps(field['default'])}`" if "default" in field else ""
         kind = code_list(field["enum"]) if "enum" in field else field["type"]
-        meaning = field.get("description", "")
+        meaning = field.get("description") or MEANINGS.get(name, "")
         yield f"`{prefix}{name}`", kind, "required" if required else default, meaning
         yield from argument_rows(field, f"{prefix}{name}.")
         yield from argument_rows(field.get("items", {}), f"{prefix}{name}[].")
 
 
 def argument_sections():
+    headers = ["Argument", "Type", "Default", "Meaning"]
+    run_options = list(argument_rows(flat_schema(RunOptions)))
+    yield "### Run options"
+    yield table(headers, run_options)
     sharing = defaultdict(list)
     for operation in OPERATIONS:
-        name = operation.name if operation.is_tool else f"{operation.method} {operation.path}"
-        sharing[operation.request].append(name)
+        if operation.is_tool:
+            sharing[TOOLSETS["full"].operations[operation.name].request].append(operation.name)
+        else:
+            sharing[operation.request].append(f"{operation.method} {operation.path}")
     for request, names in sharing.items():
         if rows := list(argument_rows(flat_schema(request))):
             yield f"### {code_list(names)}"
-            yield table(["Argument", "Type", "Default", "Meaning"], rows)
+            if issubclass(request, RunOptions):
+                yield "The [run options](#run-options), and:"
+                rows = [row for row in rows if row not in run_options]
+            yield table(headers, rows)
 
 
 def commands(group, path):
@@ -123,11 +155,23 @@ def parameter_row(parameter):
 
 
 def command_sections():
-    for name, command in commands(get_command(app), "modelyard"):
+    headers = ["Parameter", "Default", "Meaning"]
+    found = dict(commands(get_command(app), "modelyard"))
+    rows = {
+        name: [parameter_row(each) for each in command.params if not each.hidden]
+        for name, command in found.items()
+    }
+    uses = Counter(row for of_one in rows.values() for row in of_one if row[0].startswith("`--"))
+    shared = [row for row, count in uses.items() if count >= SHARED_BY]
+    yield "### Shared options"
+    yield table(headers, shared)
+    for name, command in found.items():
         yield f"### `{name}`"
         yield " ".join(command.help.split())
-        if shown := [each for each in command.params if not each.hidden]:
-            yield table(["Parameter", "Default", "Meaning"], map(parameter_row, shown))
+        if own := [row for row in rows[name] if row not in shared]:
+            yield table(headers, own)
+        if common := [row[0].strip("`").split()[0] for row in rows[name] if row in shared]:
+            yield f"[Shared](#shared-options): {code_list(common)}."
 
 
 def render():
