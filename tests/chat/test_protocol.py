@@ -184,6 +184,7 @@ def test_a_spent_chain_is_an_error_that_lists_its_attempts(client, provider, fai
         ({"extra_body": {"local_only": "yes"}}, 400, "local_only"),
         ({"extra_body": {"local_only": True}}, 400, "model"),
         ({"extra_body": {"max_cost_usd": 1e-9}}, 402, None),
+        ({"extra_body": {"max_cost_usd": 1, "models": ["vendor/dear"]}}, 400, "models"),
         ({"extra_headers": {"Authorization": "Bearer wrong"}}, 401, None),
         ({"user": "x" * 11 * 1024**2}, 413, None),
     ],

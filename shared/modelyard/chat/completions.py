@@ -12,7 +12,7 @@ from modelyard.chat.choosing import Choice, choose
 from modelyard.chat.failure import Unanswered
 from modelyard.chat.request import AUTO, ChatRequest
 from modelyard.chat.tabs import Bill, Tabs
-from modelyard.errors import BudgetExceeded
+from modelyard.errors import BudgetExceeded, InvalidRequest
 from modelyard.gateway.calls import Answered, Call, Deferred, Outcome, OverBudget, Walk
 from modelyard.gateway.chain import Gateway
 from modelyard.gateway.errand import Errand
@@ -66,6 +66,12 @@ class Completions:
         self, caller: Caller, request: ChatRequest, call: Call, sink: Sink | None
     ) -> Reply:
         bill, relay = self.tabs.open(caller, request.max_cost_usd), Relay(request.body, sink)
+        if bill.capped and request.body.get("models"):
+            raise InvalidRequest(
+                "models lets the provider pick another model, whose price no budget could be held "
+                "to; drop it",
+                param="models",
+            )
         if bill.capped or request.effort:
             call = self._with_token_limit(request, call)
         errand = Errand(call, _NO_PROMPT, Walk(rungs=call.chain), bill, True, caller.name, relay)

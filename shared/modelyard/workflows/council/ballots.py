@@ -12,7 +12,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from modelyard.workflows.council.replies import number_in, objects_in, text_in
+from modelyard.workflows.council.replies import number_in, text_in
+from modelyard.workflows.reply_json import objects_in
 
 _LABEL = re.compile(r"(?:response[ _]?)?([a-z])", re.IGNORECASE)
 # The label must be all that the line says, bar a score: any more is a critique, not a ranking.

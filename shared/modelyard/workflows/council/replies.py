@@ -1,18 +1,13 @@
-"""Find the JSON in a model's reply, and read its values."""
+"""Find a member's own JSON in its reply, and read its values."""
 
-import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from modelyard.runs.model import Json
+from modelyard.workflows.reply_json import objects_in
 
 Vote = Literal["approved", "rejected"]
 
-_DECODER = json.JSONDecoder(strict=False)
-_START_OF_OBJECT = re.compile(r'\{\s*+"')
 _EMPTY_FENCE = re.compile(r"```(?:json)?\s*```", re.IGNORECASE)
 _NUMBER = re.compile(r"(?P<amount>\d{1,3}(?:\.\d+)?) ?(?P<unit>%|/ ?10)?")
 _SPACES_AND_LINE_NUMBERS = re.compile(r"^\d+\||\s", re.MULTILINE)
@@ -24,23 +19,6 @@ _VOTES: dict[str, Vote] = {
 
 class Unreadable(Exception):
     """The message completes "the reply cannot be used: ...", and quotes none of it."""
-
-
-@dataclass(frozen=True)
-class Found:
-    value: Json
-    source: str
-    fenced: bool
-
-
-def objects_in(reply: str) -> Iterator[Found]:
-    position = 0
-    while opening := _START_OF_OBJECT.search(reply, position):
-        start, position = opening.start(), opening.end()
-        with suppress(ValueError, RecursionError):
-            value, position = _DECODER.raw_decode(reply, start)
-            fenced = reply[position : position + 20].lstrip().startswith("```")
-            yield Found(value, reply[start:position], fenced)
 
 
 def own_object(reply: str, key: str, shown: str) -> Json:
