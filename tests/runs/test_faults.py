@@ -162,6 +162,15 @@ def test_embedded_mode_resumes_its_runs_after_kill_9(deploy, provider):
     )
 
 
+def test_a_command_that_resumes_an_orphaned_run_takes_it_over(deploy, provider):
+    solo = deploy(config=SHORT_LEASES)
+    server = solo.serve()
+    run_id, _ = start_and_hold_b(solo.driver(server), provider)
+    server.kill()
+    assert solo.in_process().run("resume_run", run_id=run_id).status == "succeeded"
+    assert tasks_called(provider) == ["a", "b", "b", "c"]
+
+
 def test_an_embedded_server_drains_and_the_next_one_goes_on(deploy, provider):
     solo = deploy()
     server = solo.serve()

@@ -44,7 +44,8 @@ async def test_mcp_offers_the_loop_with_progress_and_the_roles_as_prompts(
 def test_the_exit_code_of_ask_says_whether_the_answer_was_verified(deploy, provider, gate, code):
     script(provider, gate)
     done = deploy().cli("ask", "--verify", "-m", "deepseek", WORK)
-    assert (done.returncode, done.stdout) == (code, CODE + "\n")
+    assert (done.returncode, done.stdout) == (code, "" if gate is FAIL else CODE + "\n")
+    assert CODE in done.stdout + done.stderr
     assert ("Not verified" in done.stderr) == bool(code)
 
 

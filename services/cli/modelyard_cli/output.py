@@ -128,7 +128,8 @@ def say_run(run: RunView, *, as_json: bool) -> None:
     elif "executionOrder" in result:
         say_plan(RoutedPlan.model_validate(result), aside=False)
     elif "output" in result:
-        say(result["output"])
+        # What was rejected or given up is shown, but must not be piped on as an answer.
+        (remark if run.status == "failed" else say)(result["output"])
         _remark_on_answer(run, result)
     elif "delegateTo" in result:
         remark(f"Handed back: {result['failureReason'] or 'routing leaves this task to you'}.")

@@ -43,6 +43,7 @@ class Engine:
         self.limits = limits
         self.workflows = workflows
         self.listeners = Listeners()
+        self.last_resumed = ""
         self.after_commit: list[Callable[[Effects], None]] = []
         self._database = database
         self._host = host
@@ -68,6 +69,7 @@ class Engine:
     async def resume(self, run_id: str, owner: str | None, given: Given) -> None:
         await self.progress(run_id, owner)
         await self.change(lambda change: resume(change, run_id, given), "bulk")
+        self.last_resumed = run_id
 
     async def close_phase(self, run_id: str, phase_id: str) -> bool:
         """The body of a chord's callback."""

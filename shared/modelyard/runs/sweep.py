@@ -40,12 +40,17 @@ def mark_host_gone(change: Change) -> None:
     change.sql.execute(delete(hosts).where(hosts.c.name == change.host))
 
 
-def find_repairs(change: Change, *, reaps: bool, adopts: bool, resends: bool) -> list[Repair]:
-    """What is due. Each repair is a transaction of its own, so none holds two runs' locks."""
+def find_repairs(change: Change, *, reaps: bool, adopts: bool | str, resends: bool) -> list[Repair]:
+    """What is due. Each repair is a transaction of its own, so none holds two runs' locks.
+
+    `adopts` is whether runs whose process has gone are taken over, or the id of the one that is.
+    """
     repairs: list[Repair] = []
     moving = select(runs.c.id).where(runs.c.status.in_(MOVING)).limit(_BATCH)
     if reaps and adopts:
         orphans = moving.where(runs.c.host != change.host, runs.c.host.not_in(_live_hosts(change)))
+        if isinstance(adopts, str):
+            orphans = orphans.where(runs.c.id == adopts)
         repairs += [partial(_adopt, run_id=id) for id in change.sql.scalars(orphans)]
     if reaps:
         lapsed = select(steps.c.run_id).distinct().where(_is_due(change, "running"))

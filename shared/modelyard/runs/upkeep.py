@@ -35,7 +35,8 @@ class Upkeep:
         reaps = self._is_beating() and time.monotonic() - self._steady_since >= 2 * TICK_S
         # While claims wait here, an unclaimed step is one of them, and a repeat only adds to them.
         resends = not self._executor.is_behind
-        find = partial(sweep.find_repairs, reaps=reaps, adopts=self._adopts, resends=resends)
+        adopts = self._adopts or self._engine.last_resumed
+        find = partial(sweep.find_repairs, reaps=reaps, adopts=adopts, resends=resends)
         for repair in await self._engine.change(find, "upkeep"):
             await self._engine.change(repair, "upkeep")
 
