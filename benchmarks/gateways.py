@@ -73,9 +73,10 @@ def answer_at_once(provider):
         if not seen.body.get("stream"):
             return web.Response(body=WHOLE, content_type="application/json")
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
-        for event in (*EVENTS, b"data: [DONE]\n\n"):
-            await response.write(event)
+        with suppress(ConnectionResetError):  # wrk hangs up on what is in flight at its end
+            await response.prepare(request)
+            for event in (*EVENTS, b"data: [DONE]\n\n"):
+                await response.write(event)
         return response
 
     provider.always("", respond)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -151,5 +152,6 @@ class _Answer:
         return text.replace(b"{", b'{"_routing":%b,' % routing, 1)
 
 
+@lru_cache(maxsize=256)
 def _model_header(rung: str) -> tuple[bytes, bytes]:
     return b"x-modelyard-model", quote(rung, safe=":/@").encode()

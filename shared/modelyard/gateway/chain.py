@@ -1,6 +1,7 @@
 """The chain loop: try each rung in turn, and move on only for a declared failure."""
 
 import asyncio
+import itertools
 import random
 import secrets
 import time
@@ -34,6 +35,8 @@ from modelyard.repos.merging import MergeConflict
 # A shorter wait is spent in place; a longer one goes back to a queue and frees its worker slot.
 _PATIENCE_S = 1.0
 _POLL_S = 0.05
+# An attempt's id is counted, not drawn: the system's randomness costs a call to the kernel.
+_PROCESS, _ATTEMPTS = secrets.token_hex(10), itertools.count()
 _LONGEST_BACKOFF_S = 5.0
 _HOST_POLL_S = 2.0
 
@@ -78,7 +81,7 @@ class Gateway:
             if errand.time_left_s <= 0:
                 errand.walk.met_a_failure = True
                 raise _NextRung("the time ran out")
-            id = secrets.token_hex(12)
+            id = f"{_PROCESS}{next(_ATTEMPTS):x}"
             passage = Passage.for_rung(self.catalog, request.rung, me, id)
             if deferred := await self._pass_gate(errand, passage):
                 return deferred

@@ -1,7 +1,7 @@
 """What is sent to a model, and what comes back."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel
 
@@ -69,8 +69,7 @@ class Prompt:
         return replace(self, attachments=attachments)
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     input_tokens: int
     output_tokens: int
     cached_tokens: int = 0
