@@ -1,9 +1,10 @@
 """What councils and verifications leave in the record."""
 
-from sqlalchemy import ColumnElement, Connection, case, func, select, true
+from sqlalchemy import Connection, case, func, select
 
 from modelyard.errors import Conflict, NotFound
 from modelyard.runs.change import SETTLED_STEP_COLUMNS, AnyRow, settled_step
+from modelyard.runs.queries import owned_by
 from modelyard.storage.database import Database
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import feedback, run_texts, runs, steps
@@ -35,7 +36,7 @@ class Audit:
         """The newest, and how many there are in all."""
 
         def read(sql: Connection) -> tuple[list[Entry], int]:
-            chosen = _IS_AUDITED & _owned_by(owner)
+            chosen = _IS_AUDITED & owned_by(owner)
             newest = (
                 select(runs.c.id.label("verification_id"), run_texts.c.result)
                 .add_columns(*runs.c["kind", "status", "title", "created_at"])
@@ -74,14 +75,10 @@ class Audit:
         return await self._database.write(write)
 
 
-def _owned_by(owner: str | None) -> ColumnElement[bool]:
-    return runs.c.owner == owner if owner else true()
-
-
 def _find(sql: Connection, run_id: str, owner: str | None) -> AnyRow:
     whole = select(*runs.c["kind", "status", "owner"], *run_texts.c["input", "result"])
     chosen = whole.join_from(runs, run_texts).where(runs.c.id == run_id, _IS_AUDITED)
-    if (run := sql.execute(chosen.where(_owned_by(owner))).first()) is None:
+    if (run := sql.execute(chosen.where(owned_by(owner))).first()) is None:
         raise NotFound(
             f"there is no verification or council {run_id}; an audit with no id lists them",
             verification_id=run_id,

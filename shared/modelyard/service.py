@@ -90,7 +90,7 @@ class Service:
                 plan.KIND: plan.PlanRun(self.router),
                 persistent.KIND: persistent.VerifiedConsult(self.router),
                 **dict.fromkeys(codex.KINDS, codex.CodexJob()),
-                **council.workflows(self.router),
+                **council.workflows(),
             },
         )
         self.executor: Executor | None = None

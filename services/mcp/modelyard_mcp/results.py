@@ -10,6 +10,7 @@ from modelyard.errors import InvalidRequest, ModelyardError, TooLarge
 from modelyard.operations.markdown import caveats, footer, render_run, render_step
 from modelyard.runs.model import MOVING, UNSETTLED, Json
 from modelyard.runs.views import RunView, StepView
+from modelyard.text import encodable
 
 MAX_RESULT_CHARS = 44_000
 _PAGE_CHARS = 40_000  # the rest is room for the run's heading and its error
@@ -20,7 +21,7 @@ _ATTEMPT_FIELDS = {
 
 
 def error_result(error: ModelyardError) -> CallToolResult:
-    message = str(error).encode(errors="replace").decode()
+    message = encodable(str(error))
     data = {"error": error.code, "detail": message, **error.facts} if error.facts else None
     text = TextContent(text=_serialized(data) if data else message)
     return CallToolResult(content=[text], structured_content=data, is_error=True)

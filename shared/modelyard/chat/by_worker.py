@@ -1,7 +1,7 @@
 """Have a worker serve a chat, as a one-step run, and pass its stream on."""
 
 import asyncio
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from modelyard.chat.failure import Unanswered
@@ -76,9 +76,7 @@ class ByWorker:
             ending.cancel()
 
     async def _end_of(self, run_id: str) -> RunView:
-        async with aclosing(self.engine.watch(run_id, None)) as events:
-            async for _ in events:
-                pass
+        await self.engine.wait(run_id, None)
         return await self.engine.view(run_id, None)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -126,6 +126,12 @@ class Engine:
                 latest = await patiently(lambda: self.progress(run_id, owner))
                 if latest != state:
                     yield (state := latest)
+
+    async def wait(self, run_id: str, owner: str | None) -> None:
+        """Until the run stops moving."""
+        async with aclosing(self.watch(run_id, owner)) as events:
+            async for _ in events:
+                pass
 
     async def _commit(self, work: Callable[[Change], T], priority: Priority) -> T:
         def transaction(sql: Connection) -> tuple[T, Effects]:

@@ -81,9 +81,7 @@ def summaries(
     limit: int,
     offset: int,
 ) -> list[RunSummary]:
-    newest = select(runs).order_by(runs.c.created_at.desc())
-    if owner:
-        newest = newest.where(runs.c.owner == owner)
+    newest = select(runs).where(owned_by(owner)).order_by(runs.c.created_at.desc())
     if status:
         newest = newest.where(runs.c.status == status)
     if kind:
@@ -96,8 +94,7 @@ def with_inputs(
 ) -> list[tuple[RunSummary, Json]]:
     """Newest first."""
     chosen = runs.c.kind.in_(kinds) & runs.c.id.startswith(id_prefix, autoescape=True)
-    found = select(runs, run_texts.c.input).join(run_texts).where(chosen)
-    found = found.where(runs.c.owner == owner if owner else true())
+    found = select(runs, run_texts.c.input).join(run_texts).where(chosen, owned_by(owner))
     rows = sql.execute(found.order_by(runs.c.created_at.desc()).limit(limit))
     return [(RunSummary(**_summary(run)), run.input) for run in rows]
 
@@ -140,6 +137,10 @@ def spending(
     return SpendReport(
         since=since, by_user=by(spend.c.owner), by_model=by(spend.c.model), by_day=by(spend.c.day)
     )
+
+
+def owned_by(owner: str | None) -> ColumnElement[bool]:
+    return runs.c.owner == owner if owner else true()
 
 
 def _find(sql: Connection, query: Executable, run_id: str, owner: str | None) -> AnyRow:

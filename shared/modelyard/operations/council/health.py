@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, get_args
 
 from pydantic import BaseModel
@@ -135,12 +135,8 @@ async def _probe(
     terms = Terms(caller.name, deadline_s=_LONGEST_CHECK_S)
     run_id = await service.engine.submit(probes.blueprint(pinged, probed), terms)
     with suppress(TimeoutError):
-        async with (
-            asyncio.timeout(_LONGEST_CHECK_S),
-            aclosing(service.engine.watch(run_id, caller.sees)) as events,
-        ):
-            async for _ in events:
-                pass
+        async with asyncio.timeout(_LONGEST_CHECK_S):
+            await service.engine.wait(run_id, caller.sees)
     result = (await service.engine.view(run_id, caller.sees)).result
     return Probes.model_validate(result) if result else None
 

@@ -3,10 +3,9 @@
 from modelyard.runs.workflow import Workflow
 from modelyard.workflows.council import consultation, probes
 from modelyard.workflows.council.verify import workflow as verify
-from modelyard.workflows.router import Router
 
 
-def workflows(router: Router) -> dict[str, Workflow]:
+def workflows() -> dict[str, Workflow]:
     return {
         consultation.KIND: consultation.Consultation(),
         verify.KIND: verify.Verify(),

@@ -4,6 +4,7 @@ import re
 from typing import Any, Literal
 
 from modelyard.runs.model import Json
+from modelyard.text import encodable
 from modelyard.workflows.reply_json import objects_in
 
 Vote = Literal["approved", "rejected"]
@@ -53,8 +54,7 @@ def number_in(value: Any, low: float, high: float) -> float | None:
 
 
 def text_in(value: Any) -> str:
-    # JSON can spell a lone surrogate, which nothing downstream takes.
-    return value.encode(errors="replace").decode().strip() if isinstance(value, str) else ""
+    return encodable(value).strip() if isinstance(value, str) else ""
 
 
 def vote_in(value: Any) -> Vote | None:

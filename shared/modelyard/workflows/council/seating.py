@@ -79,8 +79,7 @@ class Seating:
         return _is_openrouter_id(seat.name) and not self.reachable(seat)
 
     def _stand_ins(self, preferred: Iterable[str]) -> list[Seat]:
-        listed = self._conditions.local_models
-        local = (f"{LOCAL}:{id}" for id in listed if pick_model([id], ""))
+        local = map(str, self._conditions.local_rungs)
         seats = map(self._seat, [*preferred, *self._catalog.models, *local])
         return [seat for seat in seats if self.reachable(seat) and not self._gives_way(seat)]
 
