@@ -21,8 +21,7 @@ from mcp.client.stdio import stdio_client
 
 from benchmarks import council_peer
 from benchmarks.harness import Bench, run_chosen
-from tests.council.repository import APP, Repository
-from tests.council.script import GLM, HIGH, SONNET
+from tests.support.council import APP, GLM, HIGH, SONNET, Repository
 from tests.support.deployment import MODELYARD, Deployment
 from tests.support.provider import answer, error
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from modelyard.logs import configure_logging
+from modelyard.base.logs import configure_logging
 from tests.support.deployment import Deployment
 from tests.support.provider import ScriptedProvider
 from tests.support.servers import PostgresServer

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import aiohttp
 
-from benchmarks import errands
 from benchmarks.harness import MODES, run_chosen, timed
+from benchmarks.requests import SMALL, every_errand
 from tests.support.codex import Repo, codex_config
 from tests.support.deployment import ADMIN_TOKEN
 
@@ -38,11 +38,11 @@ def consult_overhead(bench):
     """A durable consult over HTTP, less a call straight to the provider, taking turns."""
 
     async def added_ms(deployment):
-        chat = {"model": "m", "messages": [{"role": "user", "content": errands.SMALL}]}
+        chat = {"model": "m", "messages": [{"role": "user", "content": SMALL}]}
         calls = {
             f"{bench.provider.url}/openrouter/chat/completions": chat,
             f"{deployment.server.url}/v1/consult?wait=30": {
-                "prompt": errands.SMALL,
+                "prompt": SMALL,
                 "model": "deepseek",
             },
         }
@@ -75,7 +75,7 @@ def every_operation(bench):
                 mode, config=config, repo=repo.path, local_models=["qwen3"]
             ) as deployment:
                 print(f"\n| {mode} | {' | '.join(WAYS)} |\n|-|{'-:|' * len(WAYS)}")
-                asyncio.run(_time_all(deployment, errands.every_errand(deployment, repo)))
+                asyncio.run(_time_all(deployment, every_errand(deployment, repo)))
 
 
 async def _time_all(deployment, every_errand):
@@ -112,7 +112,7 @@ def _over_http(http, operation):
     async def call(arguments):
         path = operation.path.format(**arguments)
         fields = {k: v for k, v in arguments.items() if k not in operation.path_fields}
-        wait = {"wait": 300} if operation.moves_a_run else {}
+        wait = {"wait": 300} if operation.returns_run else {}
         sent = {"params": fields} if operation.method == "GET" else {"params": wait, "json": fields}
         async with http.request(operation.method, path, **sent) as reply:
             assert reply.ok, await reply.text()
@@ -141,7 +141,7 @@ def _by_command(deployment, errand):
 
 
 def _check(operation, result):
-    if operation.spends and operation.moves_a_run:
+    if operation.spends and operation.returns_run:
         assert result["status"] == "succeeded", result
 
 

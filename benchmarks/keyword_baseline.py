@@ -3,7 +3,7 @@
 import math
 import re
 
-from modelyard.routing.vocabulary import DEFAULT_WEIGHTS, Assessment, Features, TaskType
+from modelyard.domain.tasks import DEFAULT_WEIGHTS, Assessment, Features, TaskType
 
 TYPE_KEYWORDS: dict[TaskType, str] = {
     "docs": "document, readme, explain",

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from keyword_baseline import assess_by_keywords
 
-from modelyard.routing.assess import assess
-from modelyard.routing.table import BANDS, band_of
-from modelyard.routing.vocabulary import Assessment
+from modelyard.domain.tasks import BANDS, Assessment, band_of
+from modelyard.routing.classifier.assess import assess
 
 HELD_OUT = Path(__file__).parents[1] / "training" / "held-out.jsonl"
 MODERATE = BANDS.index("moderate")

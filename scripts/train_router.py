@@ -12,13 +12,13 @@ from sklearn.linear_model import Ridge  # type: ignore[import-untyped]
 from sklearn.svm import LinearSVC  # type: ignore[import-untyped]
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from modelyard.routing.assess import assess_with
-from modelyard.routing.intents import INTENTS
-from modelyard.routing.linear import SHIPPED_FILE, ZERO, LinearModel
-from modelyard.routing.reading import read
-from modelyard.routing.score import LEVELS
-from modelyard.routing.signals import signals_of
-from modelyard.routing.vocabulary import TaskType
+from modelyard.domain.tasks import TaskType
+from modelyard.routing.classifier.assess import assess_with
+from modelyard.routing.classifier.intents import INTENTS
+from modelyard.routing.classifier.linear import SHIPPED_FILE, ZERO, LinearModel
+from modelyard.routing.classifier.score import LEVELS
+from modelyard.routing.classifier.signals import signals_of
+from modelyard.routing.classifier.tokenizer import tokenize
 
 CORPUS = Path(__file__).parents[1] / "training" / "corpus"
 SVM_COST = 0.3
@@ -84,7 +84,7 @@ def train(examples: list[Example]) -> LinearModel:
 
 def _signal_matrix(examples: list[Example]) -> tuple[list[str], csr_matrix]:
     values = [
-        {name: value for value, names in signals_of(read(example.prompt)) for name in names}
+        {name: value for value, names in signals_of(tokenize(example.prompt)) for name in names}
         for example in examples
     ]
     # Signals seen once are two thirds of the total, and add no accuracy.
@@ -102,7 +102,7 @@ def _signal_matrix(examples: list[Example]) -> tuple[list[str], csr_matrix]:
 
 
 def _feature_targets(example: Example) -> dict[str, float]:
-    long_words = {word for word in read(example.prompt).words if len(word) >= 8}
+    long_words = {word for word in tokenize(example.prompt).words if len(word) >= 8}
     return {
         "lexical": min(len(long_words) / 6, 1),
         "semantic": example.score / 10,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from modelyard.operations.operation import RunOptions
+from modelyard.operations.base import RunOptions
 from modelyard.operations.registry import OPERATIONS
 from modelyard.operations.schemas import flat_schema
 from modelyard_api.errors import STATUSES

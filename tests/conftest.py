@@ -4,18 +4,22 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from tests.support.deployment import Deployment
+from tests.support.codex import Repo, codex_config
+from tests.support.council import APP, CouncilScript, Repository
+from tests.support.deployment import Deployment, merged
 from tests.support.provider import ScriptedProvider
 from tests.support.servers import PostgresServer
+
+# Tests that share a deployment must not trip each other's breakers.
+SHARED_CONFIG = {"breaker": {"failures": 1_000_000}}
+
+QUICK_RETRIES = SHARED_CONFIG | {"retries": {"connection_wait_s": 0.01}}
 
 # A shell starts background jobs deaf to Ctrl-C, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-# Tests that share a deployment must not trip each other's breakers.
-SHARED_CONFIG = {"breaker": {"failures": 1_000_000}}
 
 
 @pytest.fixture(scope="session")
@@ -56,7 +60,7 @@ def deploy(tmp_path_factory, provider, request):
 
 
 @pytest.fixture
-def solo(deploy):
+def embedded_client(deploy):
     """An embedded service in this process, with every key and the default config."""
     return deploy().in_process()
 
@@ -81,11 +85,72 @@ def shared_cluster(tmp_path_factory, scripted_provider, postgres):
 
 
 @pytest.fixture(params=["embedded", "cluster"])
-def either(request, provider):
+def deployment(request, provider):
     """A running deployment of each mode."""
     return request.getfixturevalue(f"shared_{request.param}")
 
 
 @pytest.fixture
-def yard(either):
-    return either.driver(either.server)
+def client(deployment):
+    return deployment.driver(deployment.server)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "a repo")
+
+
+@pytest.fixture
+def with_codex(deploy, provider, tmp_path):
+    def make(config=None, **options):
+        return deploy(config=merged(codex_config(tmp_path, provider), config or {}), **options)
+
+    return make
+
+
+@pytest.fixture
+def laptop(with_codex):
+    """An embedded service beside the real Codex CLI."""
+    return with_codex().in_process()
+
+
+@pytest.fixture
+def council_script(provider):
+    return CouncilScript(provider)
+
+
+@pytest.fixture(scope="module")
+def council_client(tmp_path_factory, scripted_provider):
+    """One in-process service for the tests that need no config of their own."""
+    scripted_provider.reset()
+    folder = tmp_path_factory.mktemp("council")
+    with Deployment(folder, scripted_provider, config=QUICK_RETRIES, keys=["openrouter"]) as made:
+        yield made.in_process()
+
+
+@pytest.fixture
+def council_with(deploy):
+    """An in-process service with this `[council]` table."""
+
+    def make(**council):
+        config = QUICK_RETRIES | {"council": council}
+        return deploy(config=config, keys=["openrouter"]).in_process()
+
+    return make
+
+
+@pytest.fixture
+def review_repo(tmp_path):
+    made = Repository(tmp_path / "repo")
+    made.commit({"app.py": APP})
+    return made
+
+
+@pytest.fixture
+def verify(council_client, review_repo, council_script):
+    """Verify the repository's head, and return the result."""
+
+    def run(on=council_client, **fields):
+        return on.run("verify", **review_repo.request(**fields)).result
+
+    return run

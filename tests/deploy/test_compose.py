@@ -10,8 +10,7 @@ import pytest
 import tomli_w
 
 from modelyard.catalog.load import build_catalog
-from tests.deploy import rehearsal
-from tests.deploy.rehearsal import Container
+from tests.deploy.local_run import Container, run_a_plan_and_stop, stage, start
 from tests.deploy.tools import output_of, tool
 from tests.support.deployment import ADMIN_TOKEN, KEY_VARIABLES, ROOT, key_of, merged
 from tests.support.processes import Process, eventually, free_port
@@ -75,7 +74,7 @@ def test_a_worker_is_restarted_and_has_time_to_drain(services, name):
 
 @pytest.mark.anyio
 async def test_its_commands_run_a_plan(services, deploy, provider, tmp_path):
-    deployment = rehearsal.stage(deploy, provider, tmp_path)
+    deployment = stage(deploy, provider, tmp_path)
     overlay = tomllib.loads(deployment.config_file.read_text())
 
     def container(name):
@@ -106,11 +105,11 @@ async def test_its_commands_run_a_plan(services, deploy, provider, tmp_path):
         "http://ollama:11434": f"{provider.url}/local",
     }
     ours = [name for name, each in services.items() if "build" in each and name != "migrate"]
-    running = rehearsal.start(deployment, addresses, container("migrate"), map(container, ours))
+    running = start(deployment, addresses, container("migrate"), map(container, ours))
 
     flower = deployment.http(running["flower"], token=None)
     flower.auth = ("admin", ADMIN_TOKEN)
     settings = eventually(lambda: flower.get("/api/workers?refresh=1").json())
     assert f"127.0.0.1:{port}" in str(settings)
-    await rehearsal.run_a_plan_and_stop(deployment, running)
+    await run_a_plan_and_stop(deployment, running)
     assert "planted" not in str([settings, *(each.output for each in running.values())])

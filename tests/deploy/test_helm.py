@@ -8,8 +8,7 @@ import yaml
 
 from modelyard import __version__
 from modelyard.catalog.load import build_catalog
-from tests.deploy import rehearsal
-from tests.deploy.rehearsal import Container
+from tests.deploy.local_run import Container, run_a_plan_and_stop, stage, start
 from tests.deploy.tools import ALERTS, CHART, check_queries, output_of, tool
 from tests.support.deployment import ADMIN_TOKEN, key_of
 
@@ -155,7 +154,7 @@ def container_of(name, workload, resources, secrets):
 
 @pytest.mark.anyio
 async def test_its_pods_commands_run_a_plan(deploy, provider, tmp_path):
-    deployment = rehearsal.stage(deploy, provider, tmp_path)
+    deployment = stage(deploy, provider, tmp_path)
     config = ("--set-file", f"config={deployment.config_file}")
     resources = render(*EXAMPLE, *config, "--set", "workers[0].providers={openrouter}")
     secrets = {
@@ -174,8 +173,8 @@ async def test_its_pods_commands_run_a_plan(deploy, provider, tmp_path):
         if kind in ("Deployment", "StatefulSet")
     ]
     sidecar = {"http://127.0.0.1:11434": f"{provider.url}/local"}
-    running = rehearsal.start(deployment, sidecar, migration, pods)
+    running = start(deployment, sidecar, migration, pods)
 
     asked = deployment.driver(running["api"]).ask(agent="sql-reviewer")
     assert (asked.status, "You review SQL" in str(provider.calls[0].body)) == ("succeeded", True)
-    await rehearsal.run_a_plan_and_stop(deployment, running)
+    await run_a_plan_and_stop(deployment, running)

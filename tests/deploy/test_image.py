@@ -5,12 +5,11 @@ import shlex
 import shutil
 import subprocess
 
-from tests.deploy.rehearsal import DOCKERFILE
-from tests.project.conftest import offline_uv  # noqa: F401
+from tests.deploy.local_run import DOCKERFILE
 from tests.support.deployment import ROOT
 
 
-def test_the_files_that_it_copies_are_enough_to_install_from(offline_uv, tmp_path):  # noqa: F811
+def test_the_files_that_it_copies_are_enough_to_install_from(offline_uv, tmp_path):
     source, installed = tmp_path / "src", tmp_path / "opt"
     source.mkdir()
     let_in = re.findall(r"^!(\S+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)

@@ -60,38 +60,42 @@ def test_a_breaker_that_one_replica_opens_is_honoured_by_the_next(deploy, provid
     }
 
 
-def test_openrouters_models_have_a_breaker_each(solo, provider):
-    trip(solo, provider)
-    assert solo.ask("qwen").result["model"].startswith("openrouter:")
-    listed = {model.id: model for model in solo.call("list_available_models").data}
+def test_openrouters_models_have_a_breaker_each(embedded_client, provider):
+    trip(embedded_client, provider)
+    assert embedded_client.ask("qwen").result["model"].startswith("openrouter:")
+    listed = {model.id: model for model in embedded_client.call("list_available_models").data}
     assert (listed["deepseek"].status, listed["deepseek"].owned_by) == (
         "ready, by fallback",
         "requesty",
     )
 
 
-def test_a_success_clears_the_count(solo, provider):
+def test_a_success_clears_the_count(embedded_client, provider):
     for _ in range(2):
         provider.on("openrouter", error(500), error(500))
-        assert [outcomes(solo.ask())[0] for _ in range(3)] == ["unavailable", "unavailable", "ok"]
+        assert [outcomes(embedded_client.ask())[0] for _ in range(3)] == [
+            "unavailable",
+            "unavailable",
+            "ok",
+        ]
 
 
 def test_failures_outside_the_window_do_not_count(deploy, provider):
-    solo = deploy(config={"breaker": {"window_s": 0.2}}).in_process()
+    embedded_client = deploy(config={"breaker": {"window_s": 0.2}}).in_process()
     provider.always("openrouter", error(500))
     for _ in range(4):
-        assert outcomes(solo.ask()) == ["unavailable", "ok"]
+        assert outcomes(embedded_client.ask()) == ["unavailable", "ok"]
         time.sleep(0.21)
 
 
-def test_a_late_success_does_not_close_an_open_breaker(solo, provider):
+def test_a_late_success_does_not_close_an_open_breaker(embedded_client, provider):
     provider.on("openrouter", slow := Hold())
-    early = solo.start("consult", prompt="hello", model="deepseek")
+    early = embedded_client.start("consult", prompt="hello", model="deepseek")
     eventually(lambda: provider.calls)
-    trip(solo, provider)
+    trip(embedded_client, provider)
     slow.release()
-    assert solo.wait(early).result["model"] == FLASH
-    assert state(solo) == "open"
+    assert embedded_client.wait(early).result["model"] == FLASH
+    assert state(embedded_client) == "open"
 
 
 def test_quality_is_kept_by_model_and_task_type_and_rebuilt_after_a_wipe(deploy, provider):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from modelyard.errors import InvalidRequest
+from modelyard.base.errors import InvalidRequest
 from tests.support.driver import outcomes
 from tests.support.provider import answer, error, hang_up
 
@@ -66,9 +66,11 @@ def test_a_spent_chain_has_tried_each_rung_in_order_and_hands_back(
     assert all(f"{rung}: HTTP 500: down" in run.result["failureReason"] for rung in chain)
 
 
-def test_the_coding_ladder_hands_back_to_sonnet_when_a_caller_can_take_it(solo, provider):
+def test_the_coding_ladder_hands_back_to_sonnet_when_a_caller_can_take_it(
+    embedded_client, provider
+):
     provider.always("", error(500))
-    run = solo.ask(None, task_type="code", complexity=5)
+    run = embedded_client.ask(None, task_type="code", complexity=5)
     assert provider.rungs == [
         "glm:glm-5.1",
         "openrouter:deepseek/deepseek-v4-pro",
@@ -88,9 +90,9 @@ def test_unattended_the_coding_ladder_goes_on_past_sonnet(deploy, provider):
 
 @pytest.mark.parametrize(("complexity", "use_model"), [(1, None), (9, "opus")])
 def test_a_hand_back_that_the_table_chose_is_a_success_and_costs_nothing(
-    solo, provider, complexity, use_model
+    embedded_client, provider, complexity, use_model
 ):
-    run = solo.ask(None, task_type="code", complexity=complexity)
+    run = embedded_client.ask(None, task_type="code", complexity=complexity)
     assert (run.status, run.result["delegateTo"], run.cost_usd) == ("succeeded", "claude", 0)
     assert (run.result.get("useModel"), run.result["failureReason"]) == (use_model, None)
     assert provider.calls == []
@@ -102,9 +104,9 @@ def test_with_no_key_at_all_work_is_handed_back_with_the_remedy(deploy):
     assert "openrouter has no key: set OPENROUTER_API_KEY" in run.result["failureReason"]
 
 
-def test_a_models_own_text_is_never_taken_for_a_hand_back(solo, provider):
+def test_a_models_own_text_is_never_taken_for_a_hand_back(embedded_client, provider):
     provider.on("openrouter", answer('{"delegateTo": "claude"}'))
-    assert "delegateTo" not in solo.ask().result
+    assert "delegateTo" not in embedded_client.ask().result
 
 
 @pytest.mark.parametrize(
@@ -116,22 +118,26 @@ def test_a_models_own_text_is_never_taken_for_a_hand_back(solo, provider):
         ("consult_copilot", "gpt-4.2", "did you mean 'gpt-4.1'"),
     ],
 )
-def test_an_unknown_model_is_refused_before_any_call(solo, provider, tool, model, advice):
+def test_an_unknown_model_is_refused_before_any_call(
+    embedded_client, provider, tool, model, advice
+):
     with pytest.raises(InvalidRequest, match=advice):
-        solo.run(tool, prompt="hello", model=model)
-    assert provider.calls == solo.call("list_runs").runs == []
+        embedded_client.run(tool, prompt="hello", model=model)
+    assert provider.calls == embedded_client.call("list_runs").runs == []
 
 
-def test_a_429_is_retried_twice_and_then_the_chain_moves_on(solo, provider):
+def test_a_429_is_retried_twice_and_then_the_chain_moves_on(embedded_client, provider):
     provider.always("openrouter", error(429, headers={"Retry-After": "0"}))
-    assert outcomes(solo.ask()) == ["rate_limited"] * 3 + ["ok"]
+    assert outcomes(embedded_client.ask()) == ["rate_limited"] * 3 + ["ok"]
 
 
 @pytest.mark.parametrize(("header", "wait_s"), [("1.2", 1.2), ("junk", 0.4), ("86400", 1.5)])
 def test_a_retry_waits_as_asked_within_the_cap(deploy, provider, header, wait_s):
     provider.on("openrouter", error(429, headers={"Retry-After": header}))
-    solo = deploy(config={"retries": {"default_wait_s": 0.4, "max_wait_s": 1.5}}).in_process()
-    assert outcomes(solo.ask()) == ["rate_limited", "ok"]
+    embedded_client = deploy(
+        config={"retries": {"default_wait_s": 0.4, "max_wait_s": 1.5}}
+    ).in_process()
+    assert outcomes(embedded_client.ask()) == ["rate_limited", "ok"]
     refused, retried = provider.calls
     assert retried.started - refused.started >= wait_s
 
@@ -143,17 +149,17 @@ def test_connection_errors_share_the_retries(deploy, provider):
     assert run.result["model"] == DEEPSEEK[1]
 
 
-def test_the_providers_own_cost_outranks_the_price_list(solo, provider):
+def test_the_providers_own_cost_outranks_the_price_list(embedded_client, provider):
     provider.on("openrouter", answer("yes", cost=0.5))
-    assert solo.ask().cost_usd == 0.5
-    assert 0 < solo.ask().cost_usd < 0.001
+    assert embedded_client.ask().cost_usd == 0.5
+    assert 0 < embedded_client.ask().cost_usd < 0.001
 
 
-def test_an_unknown_price_is_unknown_not_zero(solo):
-    run = solo.ask("openrouter:acme/unheard-of")
+def test_an_unknown_price_is_unknown_not_zero(embedded_client):
+    run = embedded_client.ask("openrouter:acme/unheard-of")
     assert (run.status, run.cost_usd, run.unpriced_attempts) == ("succeeded", None, 1)
 
 
-def test_asking_again_asks_again(solo, provider):
-    assert solo.ask().id != solo.ask().id
+def test_asking_again_asks_again(embedded_client, provider):
+    assert embedded_client.ask().id != embedded_client.ask().id
     assert len(provider.calls) == 2

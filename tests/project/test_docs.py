@@ -8,12 +8,12 @@ import tomllib
 import pytest
 from pydantic import BaseModel
 
+from modelyard.base.parsing import parse_yaml
+from modelyard.base.settings import Settings
 from modelyard.catalog import schema
 from modelyard.catalog.chains import known_ids
 from modelyard.catalog.load import build_catalog
-from modelyard.documents import parse_yaml
-from modelyard.settings import Settings
-from modelyard.workflows.plan_format import Plan
+from modelyard.workflows.plan.format import Plan
 from tests.support.deployment import ROOT
 
 README = ROOT / "README.md"

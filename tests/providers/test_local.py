@@ -2,7 +2,7 @@
 
 import pytest
 
-from modelyard.errors import ConfigError, InvalidRequest
+from modelyard.base.errors import ConfigError, InvalidRequest
 from tests.support.driver import outcomes
 from tests.support.processes import free_port
 from tests.support.provider import answer, reply
@@ -28,9 +28,9 @@ def test_the_most_preferred_server_that_lists_models_is_used(probing, provider):
     provider.listings["lmstudio/v1/models"] = reply(b"<html>somebody's dev server</html>")
     provider.list_models("vllm/v1", "qwen")
     provider.list_models("localai/v1", "phi")
-    solo = probing()
-    assert found(solo) == ["vllm"]
-    assert solo.ask("local").result["model"] == "local:qwen"
+    embedded_client = probing()
+    assert found(embedded_client) == ["vllm"]
+    assert embedded_client.ask("local").result["model"] == "local:qwen"
     assert provider.calls[0].provider == "vllm"
 
 
@@ -42,23 +42,23 @@ def test_a_hint_probes_only_that_server(probing, provider):
         probing(LOCAL_MODEL_PROVIDER="olama")
 
 
-def test_a_server_that_starts_or_stops_later_is_noticed(solo, provider):
-    assert found(solo) == []
+def test_a_server_that_starts_or_stops_later_is_noticed(embedded_client, provider):
+    assert found(embedded_client) == []
     provider.serve_local("llama3:8b", ollama=True)
-    (server,) = solo.call("list_local_models").servers
+    (server,) = embedded_client.call("list_local_models").servers
     assert (server.server, server.models[0].id, server.models[0].size_gb) == (
         "ollama",
         "llama3:8b",
         4.7,
     )
     provider.listings.clear()
-    assert found(solo) == []
+    assert found(embedded_client) == []
 
 
 def test_a_base_url_may_end_in_v1(deploy, provider):
     provider.serve_local("phi")
-    solo = deploy().in_process(LOCAL_MODEL_BASE_URL=f"{provider.url}/local/v1/")
-    assert solo.ask("local").result["model"] == "local:phi"
+    embedded_client = deploy().in_process(LOCAL_MODEL_BASE_URL=f"{provider.url}/local/v1/")
+    assert embedded_client.ask("local").result["model"] == "local:phi"
 
 
 def test_a_disabled_local_provider_is_not_used(deploy, provider):
@@ -78,9 +78,9 @@ def test_the_default_is_a_model_that_chats_on_this_machine_and_it_is_free(deploy
         {"name": "phi:latest"},
     ]
     provider.listings["local/api/tags"] = reply({"models": tags})
-    solo = deploy().in_process()
+    embedded_client = deploy().in_process()
     for fields in ({}, {"model": "phi"}):
-        run = solo.run("consult_local", prompt="hello", **fields)
+        run = embedded_client.run("consult_local", prompt="hello", **fields)
         assert (run.result["model"], run.cost_usd) == ("local:phi:latest", 0)
 
 
@@ -101,11 +101,11 @@ def test_a_prompt_that_ollama_silently_cut_is_not_answered(deploy, provider):
 
 def test_simple_work_goes_to_a_local_server_first_when_there_is_one(deploy, provider):
     provider.serve_local("phi")
-    solo = deploy().in_process()
-    simple = solo.call("route", prompt="anything", task_type="docs", complexity=3)
+    embedded_client = deploy().in_process()
+    simple = embedded_client.call("route", prompt="anything", task_type="docs", complexity=3)
     assert (simple.model, simple.chain[0]) == ("local", "local:")
     assert "gemini:gemini-3.8-flash" in simple.chain
     assert (
-        solo.call("route", prompt="anything", task_type="docs", complexity=5).model
+        embedded_client.call("route", prompt="anything", task_type="docs", complexity=5).model
         == "gemini-flash"
     )

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelyard.providers.error_bodies import parse_retry_after
-from modelyard.providers.failures import ProviderFailure
-from modelyard.providers.replies import Reading
+from modelyard.providers.failures import ProviderFailure, parse_retry_after
+from modelyard.providers.openai_replies import ResponseParser
 from tests.support.deployment import key_of
 from tests.support.driver import outcomes
 from tests.support.provider import answer, completion, delta, error, keep_alive, reply, stream
@@ -58,9 +57,11 @@ GEMINI_DAILY_QUOTA = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProje
         ("gemini-pro", error(429, details=[GEMINI_DAILY_QUOTA]), "no_balance"),
     ],
 )
-def test_a_failure_is_classified_and_the_next_rung_answers(solo, provider, model, respond, outcome):
+def test_a_failure_is_classified_and_the_next_rung_answers(
+    embedded_client, provider, model, respond, outcome
+):
     provider.on("", respond)
-    run = solo.ask(model)
+    run = embedded_client.ask(model)
     assert outcomes(run) == [outcome, "ok"]
     assert run.result["model"] == provider.rungs[1] != provider.rungs[0]
 
@@ -75,43 +76,47 @@ def test_a_failure_is_classified_and_the_next_rung_answers(solo, provider, model
         ("gemini-pro", error(429, details=[{"retryDelay": "0.01s"}])),
     ],
 )
-def test_each_providers_form_of_a_rate_limit_is_retried(solo, provider, model, respond):
+def test_each_providers_form_of_a_rate_limit_is_retried(embedded_client, provider, model, respond):
     provider.on("", respond)
-    assert outcomes(solo.ask(model)) == ["rate_limited", "ok"]
+    assert outcomes(embedded_client.ask(model)) == ["rate_limited", "ok"]
     assert provider.rungs[0] == provider.rungs[1]
 
 
-def test_requestys_spend_cap_is_no_balance(solo, provider):
+def test_requestys_spend_cap_is_no_balance(embedded_client, provider):
     provider.on("requesty", error(412))
-    assert outcomes(solo.ask("requesty")) == ["no_balance"]
+    assert outcomes(embedded_client.ask("requesty")) == ["no_balance"]
 
 
-def test_a_429_that_means_no_balance_is_not_retried_and_its_cause_is_shown(solo, provider):
+def test_a_429_that_means_no_balance_is_not_retried_and_its_cause_is_shown(
+    embedded_client, provider
+):
     provider.on("glm", error(429, "Insufficient balance", code="1113"))
-    refused, answered = solo.ask("glm").steps[0].attempts
+    refused, answered = embedded_client.ask("glm").steps[0].attempts
     assert refused.error == "HTTP 429, code 1113: Insufficient balance"
     assert answered.model == "openrouter:z-ai/glm-5.1"
 
 
-def test_reasoning_that_used_every_token_is_paid_for_but_is_no_answer_and_no_strike(solo, provider):
+def test_reasoning_that_used_every_token_is_paid_for_but_is_no_answer_and_no_strike(
+    embedded_client, provider
+):
     provider.always("openrouter", answer(None, "length", completion_tokens=4096, cost=0.25))
-    runs = [solo.ask() for _ in range(4)]
+    runs = [embedded_client.ask() for _ in range(4)]
     assert [outcomes(run) for run in runs] == [["empty", "ok"]] * 4
     assert runs[0].cost_usd > 0.25
-    assert solo.call("router_stats").health == {}
+    assert embedded_client.call("router_stats").health == {}
 
 
-def test_an_answer_that_hit_the_token_limit_is_returned_and_marked(solo, provider):
+def test_an_answer_that_hit_the_token_limit_is_returned_and_marked(embedded_client, provider):
     provider.on("openrouter", answer("The first half", "length"))
-    result = solo.ask().result
+    result = embedded_client.ask().result
     assert (result["output"], result["cut_short"]) == ("The first half", True)
 
 
-def test_over_long_prompts_do_not_shut_a_provider_for_others(solo, provider):
+def test_over_long_prompts_do_not_shut_a_provider_for_others(embedded_client, provider):
     provider.on("openrouter", *[error(400, "prompt is too long")] * 4)
     for _ in range(4):
-        solo.ask()
-    assert solo.ask().result["model"].startswith("openrouter:")
+        embedded_client.ask()
+    assert embedded_client.ask().result["model"].startswith("openrouter:")
 
 
 def test_a_stream_is_joined_and_its_comments_are_skipped(deploy, provider):
@@ -148,28 +153,28 @@ def test_keep_alive_bytes_do_not_extend_the_deadline(deploy, provider):
 @pytest.mark.parametrize(
     "respond", [error(401, f"bad key {key_of('openrouter')}"), answer(key_of("openrouter"))]
 )
-def test_a_key_that_the_provider_echoes_is_removed(solo, provider, respond):
+def test_a_key_that_the_provider_echoes_is_removed(embedded_client, provider, respond):
     provider.on("openrouter", respond)
-    shown = solo.ask().model_dump_json()
+    shown = embedded_client.ask().model_dump_json()
     assert "[key]" in shown
     assert key_of("openrouter") not in shown
 
 
-def test_leading_thoughts_are_not_part_of_the_answer(solo, provider):
+def test_leading_thoughts_are_not_part_of_the_answer(embedded_client, provider):
     provider.on("openrouter", answer("<think>2 and 2</think>\n4, as <think> tags go"))
-    assert solo.ask().result["output"] == "4, as <think> tags go"
+    assert embedded_client.ask().result["output"] == "4, as <think> tags go"
 
 
-def test_a_reply_with_no_usage_is_estimated_and_says_so(solo, provider):
+def test_a_reply_with_no_usage_is_estimated_and_says_so(embedded_client, provider):
     provider.on("openrouter", reply(completion("x" * 400) | {"usage": None}))
-    (attempt,) = solo.ask().steps[0].attempts
+    (attempt,) = embedded_client.ask().steps[0].attempts
     assert (attempt.estimated, attempt.output_tokens) == (True, 100)
     assert attempt.cost_usd > 0
 
 
-def test_thinking_that_gemini_counts_only_in_the_total_is_paid_for(solo, provider):
+def test_thinking_that_gemini_counts_only_in_the_total_is_paid_for(embedded_client, provider):
     provider.on("gemini", answer("yes", total_tokens=1120))
-    assert solo.ask("gemini-pro").output_tokens == 1020
+    assert embedded_client.ask("gemini-pro").output_tokens == 1020
 
 
 @pytest.mark.parametrize(
@@ -219,7 +224,9 @@ JSON = st.recursive(
 @given(st.sampled_from([200, 400, 429, 500]), JSON | JSON.map(completion), st.text(max_size=30))
 def test_any_reply_is_an_answer_or_a_declared_failure(status, body, retry_after):
     try:
-        read = Reading(status, {"retry-after": retry_after}, {}).whole(json.dumps(body).encode())
+        read = ResponseParser(status, {"retry-after": retry_after}, {}).whole(
+            json.dumps(body).encode()
+        )
     except ProviderFailure:
         return
     assert status == 200

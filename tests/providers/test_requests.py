@@ -19,9 +19,9 @@ from tests.support.provider import error
     ],
 )
 def test_effort_is_passed_in_each_providers_own_form_and_nothing_else_is_added(
-    solo, provider, model, extra
+    embedded_client, provider, model, extra
 ):
-    solo.ask(model, effort="xhigh")
+    embedded_client.ask(model, effort="xhigh")
     (call,) = provider.calls
     assert {k: v for k, v in call.body.items() if k not in ("model", "messages")} == {
         "max_tokens": 16384
@@ -29,9 +29,9 @@ def test_effort_is_passed_in_each_providers_own_form_and_nothing_else_is_added(
     assert call.headers["Authorization"] == f"Bearer {key_of(call.provider)}"
 
 
-def test_a_model_that_refuses_effort_is_asked_again_without_it(solo, provider):
+def test_a_model_that_refuses_effort_is_asked_again_without_it(embedded_client, provider):
     provider.on("copilot", error(400, "model gpt-4.1 does not support reasoning effort"))
-    assert outcomes(solo.ask("copilot", effort="high")) == ["effort_unsupported", "ok"]
+    assert outcomes(embedded_client.ask("copilot", effort="high")) == ["effort_unsupported", "ok"]
     assert ["reasoning_effort" in call.body for call in provider.calls] == [True, False]
     assert provider.rungs == ["copilot:gpt-4.1"] * 2
 
@@ -47,28 +47,28 @@ def test_a_model_that_refuses_effort_is_asked_again_without_it(solo, provider):
     ],
 )
 def test_max_tokens_outranks_effort_which_outranks_the_tools_default(
-    solo, provider, tool, fields, max_tokens
+    embedded_client, provider, tool, fields, max_tokens
 ):
-    solo.run(tool, prompt="hello", **fields)
+    embedded_client.run(tool, prompt="hello", **fields)
     assert provider.calls[0].body["max_tokens"] == max_tokens
 
 
-def test_the_tier_picks_a_model_only_when_none_is_named(solo, provider):
+def test_the_tier_picks_a_model_only_when_none_is_named(embedded_client, provider):
     for fields in (
         {"effort": "low"},
         {},
         {"effort": "xhigh"},
         {"effort": "xhigh", "model": "o4-mini"},
     ):
-        solo.run("consult_copilot", prompt="hello", **fields)
+        embedded_client.run("consult_copilot", prompt="hello", **fields)
     models = [call.body["model"] for call in provider.calls]
     assert models == ["gpt-4.1-mini", "gpt-4.1", "claude-opus-4.6", "o4-mini"]
     assert provider.calls[0].headers["Editor-Version"].startswith("modelyard/")
     assert provider.calls[0].headers["Copilot-Integration-Id"] == "vscode-chat"
 
 
-def test_context_precedes_the_prompt(solo, provider):
-    solo.ask(prompt="What is wrong?", context="x = 1 / 0")
+def test_context_precedes_the_prompt(embedded_client, provider):
+    embedded_client.ask(prompt="What is wrong?", context="x = 1 / 0")
     assert provider.calls[0].text == "x = 1 / 0\n\nWhat is wrong?"
 
 
@@ -83,11 +83,11 @@ def test_context_precedes_the_prompt(solo, provider):
         ("consult_requesty", "hello", None),
     ],
 )
-def test_each_tool_gives_its_role(solo, provider, tool, prompt, role):
-    run = solo.run(tool, prompt=prompt)
+def test_each_tool_gives_its_role(embedded_client, provider, tool, prompt, role):
+    run = embedded_client.run(tool, prompt=prompt)
     first = provider.calls[0].body["messages"][0]
     assert run.result["route"]["agent"] == role
-    expected = solo.client.service.router.roles[role].prompt if role else prompt
+    expected = embedded_client.client.service.router.roles[role].prompt if role else prompt
     assert first["content"].startswith(expected)
 
 

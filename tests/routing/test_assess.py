@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from modelyard.routing.assess import assess
-from modelyard.routing.score import complexity_of
-from modelyard.routing.vocabulary import DEFAULT_WEIGHTS, Features
+from modelyard.domain.tasks import DEFAULT_WEIGHTS, Features
+from modelyard.routing.classifier.assess import assess
+from modelyard.routing.classifier.score import complexity_of
 
 CODE = "\n".join(f"def step_{n}(log):\n    return raft.replicate(log, {n})" for n in range(200))
 LOGS = "\n".join(f"2025-03-01 10:00:{n % 60:02} distributed consensus round {n}" for n in range(99))

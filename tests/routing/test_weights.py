@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from modelyard.routing.assess import assess
-from modelyard.routing.linear import shipped_model
-from modelyard.routing.reading import read
-from modelyard.routing.signals import signals_of
-from modelyard.routing.table import BANDS, band_of
+from modelyard.domain.tasks import BANDS, band_of
+from modelyard.routing.classifier.assess import assess
+from modelyard.routing.classifier.linear import shipped_model
+from modelyard.routing.classifier.signals import signals_of
+from modelyard.routing.classifier.tokenizer import tokenize
 from scripts.train_router import load_corpus, train
 
 HELD_OUT = Path(__file__).parents[2] / "training" / "held-out.jsonl"
@@ -35,8 +35,8 @@ def test_the_shipped_weights_are_what_the_corpus_trains(corpus):
 
 def test_the_packed_sum_equals_the_plain_one_even_for_the_most_signals(corpus):
     model = shipped_model()
-    words = {word for example in corpus for word in read(example.prompt).words}
-    signals = signals_of(read(" ".join(sorted(words, key=lambda word: (-len(word), word)))))
+    words = {word for example in corpus for word in tokenize(example.prompt).words}
+    signals = signals_of(tokenize(" ".join(sorted(words, key=lambda word: (-len(word), word)))))
     plain = {
         output: bias + model.pull(signals, output)
         for output, bias in zip(model.outputs, model.biases, strict=True)

@@ -15,11 +15,11 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 
-from modelyard.callers import ADMIN
+from modelyard.app.build import open_service
+from modelyard.app.config import AppConfig, ProcessRole
+from modelyard.clients.http import HttpClient
 from modelyard.clients.local import LocalClient
-from modelyard.clients.remote import RemoteClient
-from modelyard.service import open_service
-from modelyard.startup import Duty, Setup
+from modelyard.domain.callers import ADMIN
 from tests.support.driver import Driver
 from tests.support.processes import Process, eventually, free_port
 from tests.support.servers import RedisServer
@@ -86,9 +86,12 @@ class Deployment(ExitStack):
         variables = self.env | {KEY_VARIABLES[name]: key_of(name) for name in keys} | extra
         return {name: value for name, value in variables.items() if value is not None}
 
-    def in_process(self, *, stays_up=False, on_site=True, **extra):
+    def in_process(self, *, long_lived=False, trusts_local_paths=True, **extra):
         with mock.patch.dict(os.environ, self.environment(**extra), clear=True):
-            opening = open_service(Setup.load(), Duty(stays_up=stays_up, on_site=on_site))
+            opening = open_service(
+                AppConfig.load(),
+                ProcessRole(long_lived=long_lived, trusts_local_paths=trusts_local_paths),
+            )
             service = self.enter_context(self._portal.wrap_async_context_manager(opening))
         return Driver(LocalClient(service, ADMIN), self._portal)
 
@@ -125,7 +128,7 @@ class Deployment(ExitStack):
         return http
 
     def driver(self, server, token=ADMIN_TOKEN):
-        client = aclosing(RemoteClient(server.url, token))
+        client = aclosing(HttpClient(server.url, token))
         opened = self.enter_context(self._portal.wrap_async_context_manager(client))
         return Driver(opened, self._portal)
 

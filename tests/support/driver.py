@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from anyio.from_thread import BlockingPortal
 
-from modelyard.clients.client import Client, wait_for
+from modelyard.clients.base import Client, wait_for
 from modelyard.operations.registry import OPERATIONS
 
 _BY_NAME = {operation.name: operation for operation in OPERATIONS}

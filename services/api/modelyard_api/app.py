@@ -9,12 +9,12 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from modelyard import __version__
-from modelyard.errors import ModelyardError
-from modelyard.service import Service
+from modelyard.app.build import Service
+from modelyard.base.errors import ModelyardError
 from modelyard_api import chat
+from modelyard_api.auth import AuthMiddleware, allowed_hosts
 from modelyard_api.dashboard import Dashboard
 from modelyard_api.errors import error_response, plain_error
-from modelyard_api.guard import Guard, allowed_hosts
 from modelyard_api.metrics import metrics
 from modelyard_api.openapi import BEARER_SCHEME
 from modelyard_api.routes import operation_routes
@@ -73,8 +73,8 @@ def create_app(
         app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
     hosts = allowed_hosts(service.catalog.server.allowed_hosts, listening_on)
     if not operations:
-        return Guard(app, service, admin_token, hosts)
-    return Dashboard(Guard(_with_chats(app, service), service, admin_token, hosts))
+        return AuthMiddleware(app, service, admin_token, hosts)
+    return Dashboard(AuthMiddleware(_with_chats(app, service), service, admin_token, hosts))
 
 
 def _with_chats(app: ASGIApp, service: Service) -> ASGIApp:

@@ -10,10 +10,10 @@ import structlog
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
-from modelyard.chat import request as chat_request
-from modelyard.chat.completions import Completions
-from modelyard.errors import ModelyardError
-from modelyard.providers.relay import as_event
+from modelyard.base.errors import ModelyardError
+from modelyard.providers.passthrough import as_event
+from modelyard.proxy.completions import Completions
+from modelyard.proxy.request import parse_chat_request
 from modelyard_api.errors import openai_error
 
 PATH = "/v1/chat/completions"
@@ -61,24 +61,28 @@ log = structlog.get_logger()
 async def serve_chat(completions: Completions, scope: Scope, receive: Receive, send: Send) -> None:
     if (body := await _body(receive)) is None:
         return
-    caller, answer, departure = scope["state"]["client"].caller, _Answer(send), _Departure(receive)
+    caller, responder, disconnect = (
+        scope["state"]["client"].caller,
+        _Responder(send),
+        _DisconnectWatcher(receive),
+    )
     try:
-        request = chat_request.parse(body)
+        request = parse_chat_request(body)
         del body  # it may be megabytes, and the call may take minutes
-        call, answer.routing = await completions.choose(caller, request)
-        sink = answer.stream if request.streams else None
+        call, responder.routing = await completions.choose(caller, request)
+        sink = responder.stream if request.streams else None
         rung, reply = await completions.complete(caller, request, call, sink)
-        await (answer.end_stream(b"data: [DONE]\n\n") if sink else answer.whole(rung, reply))
+        await (responder.end_stream(b"data: [DONE]\n\n") if sink else responder.whole(rung, reply))
     except asyncio.CancelledError:
-        if not departure.has_happened:
+        if not disconnect.has_happened:
             raise
     except ModelyardError as error:
-        await answer.fail(error)
+        await responder.fail(error)
     except Exception:
         log.exception("chat_crashed")
-        await answer.fail(ModelyardError("Modelyard failed; its log has the details"))
+        await responder.fail(ModelyardError("Modelyard failed; its log has the details"))
     finally:
-        departure.stop_listening()
+        disconnect.stop_listening()
 
 
 async def _body(receive: Receive) -> bytes | None:
@@ -90,7 +94,7 @@ async def _body(receive: Receive) -> bytes | None:
     return None
 
 
-class _Departure:
+class _DisconnectWatcher:
     """Cancels the request's task, and with it the call upstream, if the client leaves."""
 
     def __init__(self, receive: Receive) -> None:
@@ -112,7 +116,7 @@ class _Departure:
             self._request.cancel()
 
 
-class _Answer:
+class _Responder:
     def __init__(self, send: Send) -> None:
         self.routing: dict[str, Any] | None = None
         self._send, self._is_streaming = send, False

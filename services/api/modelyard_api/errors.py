@@ -3,11 +3,10 @@
 from pydantic import BaseModel
 from starlette.responses import JSONResponse
 
-from modelyard import errors
-from modelyard.chat.choosing import UnknownModel
-from modelyard.chat.failure import Cause, Unanswered
-from modelyard.runs.model import RunError
-from modelyard.text import encodable
+from modelyard.base import errors
+from modelyard.base.text import encodable
+from modelyard.domain.runs import RunError
+from modelyard.proxy.errors import Cause, CompletionFailed, UnknownModel
 
 STATUSES: dict[type[errors.ModelyardError], int] = {
     errors.InvalidRequest: 400,
@@ -53,7 +52,7 @@ def openai_error(error: errors.ModelyardError) -> tuple[int, dict[str, object]]:
 
 
 def _status_of(error: errors.ModelyardError) -> int:
-    if isinstance(error, Unanswered):
+    if isinstance(error, CompletionFailed):
         return _CHAT_STATUSES[error.cause]
     return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 500)
 

@@ -8,11 +8,18 @@ from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from modelyard.catalog.schema import LOCAL, Rung
+from modelyard.accounting.totals import (
+    LATENCY_BOUNDS_MS,
+    NANOS_PER_USD,
+    AttemptTotal,
+    add_batch,
+    read_totals,
+)
+from modelyard.app.build import Service
+from modelyard.base.errors import Forbidden
 from modelyard.clients.local import LocalClient
-from modelyard.errors import Forbidden
-from modelyard.runs import backlog, tally
-from modelyard.service import Service
+from modelyard.domain.rungs import LOCAL, Rung
+from modelyard.engine import backlog
 
 Labels = tuple[str, ...]
 
@@ -34,9 +41,9 @@ async def metrics(request: Request) -> Response:
     if not client.caller.is_admin:
         raise Forbidden("the metrics are for admins; ask one for a token")
     service = client.service
-    while await service.database.write(tally.add_batch, "bulk"):
+    while await service.database.write(add_batch, "bulk"):
         pass
-    totals = await service.database.read(tally.totals)
+    totals = await service.database.read(read_totals)
     families = [
         *_attempts(totals),
         _latency(totals),
@@ -46,7 +53,7 @@ async def metrics(request: Request) -> Response:
     return Response(generate_latest(_Scrape(families)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _attempts(totals: Sequence[tally.Total]) -> Iterator[Metric]:
+def _attempts(totals: Sequence[AttemptTotal]) -> Iterator[Metric]:
     attempts, tokens, unpriced = Counter[Labels](), Counter[Labels](), Counter[Labels]()
     nanos = defaultdict[Labels, float](float)
     for total in totals:
@@ -56,14 +63,14 @@ def _attempts(totals: Sequence[tally.Total]) -> Iterator[Metric]:
         tokens[*model, "output"] += total.output_tokens
         unpriced[model] += total.unpriced_attempts
         nanos[model] += total.cost_nanos
-    usd = {model: amount / tally.NANOS_PER_USD for model, amount in nanos.items()}
+    usd = {model: amount / NANOS_PER_USD for model, amount in nanos.items()}
     yield _counter("attempts", "Calls to models.", (*_OF_A_MODEL, "outcome"), attempts)
     yield _counter("tokens", "Tokens sent and received.", (*_OF_A_MODEL, "direction"), tokens)
     yield _counter("cost_usd", "What the calls with a known price cost.", _OF_A_MODEL, usd)
     yield _counter("unpriced_attempts", "Calls with no known price.", _OF_A_MODEL, unpriced)
 
 
-def _latency(totals: Sequence[tally.Total]) -> Metric:
+def _latency(totals: Sequence[AttemptTotal]) -> Metric:
     family = HistogramMetricFamily(
         "modelyard_attempt_duration_seconds", "How long calls took.", labels=_OF_A_MODEL
     )
@@ -73,7 +80,7 @@ def _latency(totals: Sequence[tally.Total]) -> Metric:
     for model, own in sorted(by_model.items()):
         buckets = [
             (str(ms / 1000), sum(total.attempts for total in own if total.slower_than_ms < ms))
-            for ms in tally.LATENCY_BOUNDS_MS
+            for ms in LATENCY_BOUNDS_MS
         ]
         buckets.append(("+Inf", sum(total.attempts for total in own)))
         family.add_metric(model, buckets, sum(total.latency_ms for total in own) / 1000)
@@ -81,7 +88,7 @@ def _latency(totals: Sequence[tally.Total]) -> Metric:
 
 
 async def _workers_and_breakers(service: Service) -> list[Metric]:
-    answers = bool(await service.volatile.attempt(service.volatile.redis.ping))
+    answers = bool(await service.redis.best_effort(service.redis.client.ping))
     redis_up = _gauge("redis_up", "Whether Redis answers.", (), {(): answers})
     if not answers:  # the rest is then unknown, which is not the same as zero
         return [redis_up]
@@ -91,7 +98,7 @@ async def _workers_and_breakers(service: Service) -> list[Metric]:
         for worker in workers
         for provider in (*worker.providers, *worker.clis, *([LOCAL] if worker.local else []))
     )
-    breakers = await service.gate.breakers()
+    breakers = await service.admission.breakers()
     is_open: dict[Labels, float] = {(name,): b.state == "open" for name, b in breakers.items()}
     return [
         redis_up,
@@ -107,7 +114,7 @@ async def _queues(service: Service) -> list[Metric]:
     steps = Counter[Labels]({(p, s): 0 for p in providers for s in backlog.RUNNABLE_STEPS})
     waits = defaultdict[Labels, float](float, {(provider,): 0.0 for provider in providers})
     for group in await service.database.read(backlog.runnable_steps):
-        rung = service.roster.first_served(group.rungs, group.need)
+        rung = service.registry.first_served(group.rungs, group.requirements)
         provider = rung.provider if rung else _UNSERVED
         steps[provider, group.status] += group.count
         waits[provider,] = max(waits[provider,], group.longest_wait_s)

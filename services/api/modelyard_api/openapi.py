@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modelyard.operations.operation import Operation
+from modelyard.operations.base import Operation
 from modelyard.operations.schemas import flat_schema
 from modelyard_api.errors import ErrorBody
 

@@ -7,15 +7,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from modelyard.clients.client import raise_if_refused, wait_for
+from modelyard.base.errors import InvalidRequest, Unavailable
+from modelyard.base.parsing import parse_json
+from modelyard.base.validation import short_repr
+from modelyard.clients.base import raise_if_refused, wait_for
 from modelyard.clients.local import LocalClient
-from modelyard.documents import parse_json
-from modelyard.errors import InvalidRequest, Unavailable
-from modelyard.operations.operation import Operation
+from modelyard.domain.views import RunView
+from modelyard.operations.base import Operation
 from modelyard.operations.registry import CANCEL_RUN, OPERATIONS
 from modelyard.operations.runs import GetRunRequest
-from modelyard.runs.views import RunView
-from modelyard.validation import brief
 from modelyard_api.openapi import ERROR_RESPONSES, MAX_WAIT_S, describe_inputs
 
 
@@ -36,7 +36,7 @@ async def _visible_run(request: Request, run_id: str) -> str:
     """Checked before the stream starts, while an error can still have its own status."""
     client: LocalClient = request.state.client
     run_id = CANCEL_RUN.parse({"run_id": run_id}).run_id
-    await client.service.engine.progress(run_id, client.caller.sees)
+    await client.service.engine.progress(run_id, client.caller.owner_filter)
     return run_id
 
 
@@ -53,7 +53,7 @@ async def run_events(
 
 
 def _add_route(router: APIRouter, operation: Operation[Any, Any]) -> None:
-    returns_run = operation.moves_a_run or operation.response is RunView
+    returns_run = operation.returns_run or operation.response is RunView
 
     async def endpoint(request: Request) -> Response:
         client: LocalClient = request.state.client
@@ -61,7 +61,7 @@ def _add_route(router: APIRouter, operation: Operation[Any, Any]) -> None:
         wait_s = _seconds(query.pop("wait", "0")) if returns_run else 0
         asked = operation.parse(await _fields(request, query))
         result = await client.call(operation, asked)
-        if operation.moves_a_run or wait_s:
+        if operation.returns_run or wait_s:
             result = await wait_for(client, result.id, wait_s)
             if isinstance(asked, GetRunRequest) and asked.step:  # that was the whole run
                 result = await client.call(operation, asked)
@@ -103,4 +103,4 @@ def _seconds(text: str) -> float:
     with suppress(ValueError):
         if 0 <= (seconds := float(text)) <= MAX_WAIT_S:
             return seconds
-    raise InvalidRequest(f"wait should be from 0 to {MAX_WAIT_S} seconds, not {brief(text)}")
+    raise InvalidRequest(f"wait should be from 0 to {MAX_WAIT_S} seconds, not {short_repr(text)}")

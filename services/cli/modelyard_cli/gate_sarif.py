@@ -4,10 +4,10 @@ import re
 from urllib.parse import quote
 
 from modelyard import __version__
-from modelyard.operations.council.verify_text import caveats, describe
-from modelyard.runs.model import Json
-from modelyard.workflows.council.verify.findings import Finding, Severity
-from modelyard.workflows.council.verify.result import VerifyResult
+from modelyard.base.validation import Json
+from modelyard.render.commit_review import describe_finding, review_caveats
+from modelyard.workflows.commit_review.findings import Finding, Severity
+from modelyard.workflows.commit_review.result import ReviewResult
 
 _LEVELS: dict[Severity, str] = {
     "critical": "error",
@@ -18,12 +18,12 @@ _LEVELS: dict[Severity, str] = {
 _LINK_MARK = re.compile(r"[\\\[\]]")
 
 
-def sarif_of(result: VerifyResult) -> Json:
+def sarif_of(result: ReviewResult) -> Json:
     rules = sorted(set(map(_rule, result.findings)))
     # An empty list of results says "all clear", which an unclear verdict has not earned.
     unclear = result.verdict == "unclear"
     notifications = [("error", result.rationale)] if unclear else []
-    notifications += (("warning", caveat) for caveat in caveats(result))
+    notifications += (("warning", caveat) for caveat in review_caveats(result))
     invocation = {
         "executionSuccessful": not unclear,
         "toolExecutionNotifications": [
@@ -46,14 +46,14 @@ def _rule(finding: Finding) -> str:
     return f"council/{finding.dimension or 'general'}"
 
 
-def _result(finding: Finding, result: VerifyResult) -> Json:
+def _result(finding: Finding, result: ReviewResult) -> Json:
     # GitHub refuses a result with no location, so one about the whole change gets its first file.
     path = finding.path or result.expanded_paths[0]
     place = {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": finding.line or 1}}
     return {
         "ruleId": _rule(finding),
         "level": _LEVELS[finding.severity],
-        "message": _message(describe(finding)),
+        "message": _message(describe_finding(finding)),
         "locations": [{"physicalLocation": place}],
     }
 

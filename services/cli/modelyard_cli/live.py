@@ -9,15 +9,15 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from modelyard.clients.client import Client, wait_for
-from modelyard.runs.model import MOVING, UNSETTLED, RunEvent
-from modelyard.runs.views import RunView
-from modelyard_cli.output import STEP_HEADERS, doing, inert, remark, step_row, table
+from modelyard.clients.base import Client, wait_for
+from modelyard.domain.runs import ACTIVE, UNSETTLED, RunEvent
+from modelyard.domain.views import RunView
+from modelyard_cli.output import STEP_HEADERS, latest_progress, print_err, sanitize, step_row, table
 
 _ROWS = 20
 
 
-class _Board:
+class _ProgressTable:
     def __init__(self, run: RunView) -> None:
         self._run = run
         self._steps = {step.id: step for step in run.steps}
@@ -38,7 +38,7 @@ class _Board:
         steps = list(self._steps.values())
         self._spinner.update(text=f"run {self._run.id}: {self._settled}/{len(steps)} steps")
         if len(steps) == 1:
-            return Group(self._spinner, Text(inert(doing(steps[0])), "dim"))
+            return Group(self._spinner, Text(sanitize(latest_progress(steps[0])), "dim"))
         steps.sort(key=lambda step: step.phase)
         if len(steps) > _ROWS:
             steps.sort(key=lambda step: (step.status != "running", step.status not in UNSETTLED))
@@ -49,17 +49,17 @@ class _Board:
 async def live_progress(
     client: Client, run_id: str
 ) -> AsyncIterator[Callable[[RunEvent], Awaitable[None]]]:
-    board: _Board | None = None
+    board: _ProgressTable | None = None
     live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False)
 
     async def show(event: RunEvent) -> None:
         nonlocal board
         # Read only now that we are listening, so that no event falls between the two.
-        if board is None and event.status in MOVING:
+        if board is None and event.status in ACTIVE:
             run = await wait_for(client, run_id, 0)
-            board = _Board(run)
+            board = _ProgressTable(run)
             if run.note:
-                remark(run.note)
+                print_err(run.note)
             if sys.stderr.isatty():
                 live.update(board)
                 live.start()
@@ -67,7 +67,7 @@ async def live_progress(
             board.update(event)
         elif event.step and event.total > 1 and event.status not in UNSETTLED:
             by = f" ({event.model})" if event.model else ""
-            remark(f"[{event.settled}/{event.total}] {event.step}: {event.status}{by}")
+            print_err(f"[{event.settled}/{event.total}] {event.step}: {event.status}{by}")
 
     try:
         yield show

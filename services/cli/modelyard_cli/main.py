@@ -6,9 +6,32 @@ import sys
 from typing import Annotated
 
 import typer
+lazy from pydantic import BaseModel
 
-from modelyard import __version__, errors
-from modelyard_cli import asking, codex, connecting, council, inspecting, runs, servers, users
+from modelyard import __version__
+from modelyard.base import errors
+from modelyard_cli.commands import (
+    api,
+    ask,
+    codex,
+    connect,
+    council,
+    doctor,
+    flower,
+    gate,
+    mcp,
+    migrate,
+    models,
+    plan,
+    roles,
+    route,
+    runs,
+    serve,
+    setup_key,
+    stats,
+    users,
+    worker,
+)
 from modelyard_cli.options import ExitCode
 
 _EXIT_CODES: dict[type[errors.ModelyardError], ExitCode] = {
@@ -24,9 +47,26 @@ app = typer.Typer(
     # Typer's own tracebacks can print local variables, which hold keys.
     pretty_exceptions_enable=False,
 )
-for commands in (asking.app, connecting.app, council.app, inspecting.app, servers.app):
-    app.add_typer(commands)
-runs.app.add_typer(council.runs_app)
+for command in (
+    ask.ask,
+    route.route,
+    plan.plan,
+    connect.connect,
+    council.council,
+    gate.gate,
+    setup_key.setup_key,
+    models.models,
+    roles.roles,
+    stats.stats,
+    doctor.doctor,
+    serve.serve,
+    api.api,
+    mcp.mcp,
+    worker.worker,
+    flower.flower,
+    migrate.migrate,
+):
+    app.command()(command)
 app.add_typer(runs.app, name="runs")
 app.add_typer(codex.app, name="codex")
 app.add_typer(users.app, name="users")
@@ -44,7 +84,6 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    from pydantic import BaseModel
 
     # A command uses few of the hundreds of models that it imports, ours and the libraries'.
     BaseModel.model_config["defer_build"] = True

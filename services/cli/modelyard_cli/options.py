@@ -3,20 +3,15 @@
 import sys
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import typer
 from typer import Argument, Option
 
-from modelyard.errors import InvalidRequest
-
-
-class ExitCode(IntEnum):
-    OK = 0
-    FAILED = 1
-    REFUSED = 2  # bad input or configuration, as for a usage error
-    LEFT_TO_YOU = 3  # handed back, waiting, or not verified
-    UNAVAILABLE = 4
-
+from modelyard.base.errors import InvalidRequest
+from modelyard_cli import options
+lazy from modelyard.base.parsing import parse_json
+lazy from modelyard.base.text import read_text
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Prompt = Annotated[
@@ -65,12 +60,30 @@ IdempotencyKey = Annotated[
 ]
 
 
+Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
+Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on.")]
+Repos = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--repo", metavar="DIR", help="A repository that agent CLIs may work in; repeatable."
+    ),
+]
+LOOPBACK, DEFAULT_PORT = "127.0.0.1", 8787
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    REFUSED = 2  # bad input or configuration, as for a usage error
+    LEFT_TO_YOU = 3  # handed back, waiting, or not verified
+    UNAVAILABLE = 4
+
+
 def text_of(words: list[str]) -> str:
     return sys.stdin.read() if words == ["-"] else " ".join(words)
 
 
 def text_in(file: Path, what: str) -> str:
-    from modelyard.text import read_text
 
     if not (text := read_text(file)).strip():
         raise InvalidRequest(f"{file} is empty; write {what} in it")
@@ -79,3 +92,8 @@ def text_in(file: Path, what: str) -> str:
 
 def absolute(path: Path | None) -> str | None:
     return None if path is None else str(path.expanduser().absolute())
+
+
+def evidence_in(file: Path | None) -> Any:
+
+    return file and parse_json(options.text_in(file, "a JSON list of evidence"), str(file))

@@ -10,21 +10,22 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from modelyard.operations.council import RENDERERS
-from modelyard.operations.markdown import (
+from modelyard.base.text import one_line
+from modelyard.base.validation import Json
+from modelyard.domain.runs import ACTIVE, AWAITING_CALLER, UNSETTLED
+from modelyard.domain.views import RunView, StepView
+from modelyard.render.runs import (
+    RENDERERS,
     branch_line,
     caveats,
     estimate,
     footer,
     history_lines,
     render_step,
-    tally,
+    status_counts,
     verification_line,
 )
-from modelyard.runs.model import AWAITING_CALLER, MOVING, UNSETTLED, Json
-from modelyard.runs.views import RunView, StepView
-from modelyard.text import one_line
-from modelyard.workflows.plan_routing import RoutedPlan, TaskRoute
+from modelyard.workflows.plan.routing import RoutedPlan, TaskRoute
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 STEP_HEADERS = ["Phase", "Id", "Status", "Model", ""]
@@ -37,34 +38,34 @@ STYLES = {
 }
 
 
-def inert(text: str) -> str:
+def sanitize(text: str) -> str:
     return _CONTROL_CHARACTERS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def say(text: str) -> None:
+def print_out(text: str) -> None:
     """A result. Into a pipe or a file it goes exactly as it is."""
-    print(inert(text) if sys.stdout.isatty() else text, flush=True)
+    print(sanitize(text) if sys.stdout.isatty() else text, flush=True)
 
 
-def remark(text: str) -> None:
+def print_err(text: str) -> None:
     """Something about a result, kept out of the result's way."""
-    print(inert(text), file=sys.stderr)
+    print(sanitize(text), file=sys.stderr)
 
 
-def say_json(value: BaseModel) -> None:
-    say(value.model_dump_json(indent=2))
+def print_json(value: BaseModel) -> None:
+    print_out(value.model_dump_json(indent=2))
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     built = Table(box=None, pad_edge=False, header_style="bold")
-    texts = [["" if cell is None else inert(str(cell)) for cell in row] for row in rows]
+    texts = [["" if cell is None else sanitize(str(cell)) for cell in row] for row in rows]
     for header, *cells in zip(headers, *texts, strict=True):
         # On a narrow terminal it is the prose that gives way: a folded id cannot be copied.
         longest_unbroken = 24 if header == "Id" else 10
         is_short = all(len(cell) <= longest_unbroken for cell in cells)
         built.add_column(header, overflow="fold", no_wrap=is_short)
     for row in texts:
-        built.add_row(*map(_cell, headers, row))
+        built.add_row(*map(_cell, headers, row, strict=True))
     return built
 
 
@@ -74,20 +75,20 @@ def _cell(header: str, text: str) -> Text:
     return Text(text, STYLES.get(text, ""))
 
 
-def when(moment: datetime) -> str:
+def short_time(moment: datetime) -> str:
     """The time of day for today, and otherwise the date."""
     local = moment.astimezone()
     return local.strftime("%R" if local.date() == datetime.now().astimezone().date() else "%F")
 
 
-def say_table(
+def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], *, aside: bool = False
 ) -> None:
     stream = sys.stderr if aside else sys.stdout
     Console(file=stream, width=None if stream.isatty() else 240).print(table(headers, rows))
 
 
-def say_plan(plan: RoutedPlan, *, aside: bool) -> None:
+def print_plan(plan: RoutedPlan, *, aside: bool) -> None:
     tasks = {task.id: task for task in plan.tasks}
     rows = (
         (
@@ -101,9 +102,9 @@ def say_plan(plan: RoutedPlan, *, aside: bool) -> None:
         for number, ids in enumerate(plan.executionOrder, 1)
         for position, id in enumerate(ids)
     )
-    say_table(["Phase", "Id", "Task", "Type", "Route", "Needs"], rows, aside=aside)
+    print_table(["Phase", "Id", "Task", "Type", "Route", "Needs"], rows, aside=aside)
     summary = plan.summary
-    (remark if aside else say)(
+    (print_err if aside else print_out)(
         f"\n{summary.totalTasks} tasks in {summary.parallelGroups} phases, up to "
         f"{summary.maxParallelism} at once. Estimated cost: "
         f"{estimate(summary.estimatedCostUsd, summary.unpricedTasks)}.\n"
@@ -115,73 +116,76 @@ def _route(route: TaskRoute) -> str:
     return rung if rung == route.model else f"{route.model} → {rung}"
 
 
-def say_run(run: RunView, *, as_json: bool) -> None:
+def print_run(run: RunView, *, as_json: bool) -> None:
     """Answers go to standard output, and all else to standard error."""
     if as_json:
-        return say_json(run)
+        return print_json(run)
     result = run.result or {}
-    if run.status in MOVING:
-        say(run.id)
-        remark(run.note or f"{tally(run)}; `modelyard runs show {run.id} --follow` waits for it.")
+    if run.status in ACTIVE:
+        print_out(run.id)
+        print_err(
+            run.note
+            or f"{status_counts(run)}; `modelyard runs show {run.id} --follow` waits for it."
+        )
     elif run.kind in RENDERERS:
-        say(RENDERERS[run.kind](run))
+        print_out(RENDERERS[run.kind](run))
     elif "executionOrder" in result:
-        say_plan(RoutedPlan.model_validate(result), aside=False)
+        print_plan(RoutedPlan.model_validate(result), aside=False)
     elif "output" in result:
         # What was rejected or given up is shown, but must not be piped on as an answer.
-        (remark if run.status == "failed" else say)(result["output"])
-        _remark_on_answer(run, result)
+        (print_err if run.status == "failed" else print_out)(result["output"])
+        _print_answer_notes(run, result)
     elif "delegateTo" in result:
-        remark(f"Handed back: {result['failureReason'] or 'routing leaves this task to you'}.")
+        print_err(f"Handed back: {result['failureReason'] or 'routing leaves this task to you'}.")
     else:
-        _say_steps(run)
-    return remark(footer(run))
+        _print_steps(run)
+    return print_err(footer(run))
 
 
-def say_standing(run: RunView) -> None:
+def print_progress(run: RunView) -> None:
     steps = sorted(run.steps, key=lambda step: step.phase)
-    say_table(STEP_HEADERS, map(step_row, steps))
-    remark(run.note or f"{tally(run)}; --follow waits for it.")
-    remark(footer(run))
+    print_table(STEP_HEADERS, map(step_row, steps))
+    print_err(run.note or f"{status_counts(run)}; --follow waits for it.")
+    print_err(footer(run))
 
 
 def step_row(step: StepView) -> Sequence[object]:
-    return step.phase, step.id, step.status, step.model, doing(step)
+    return step.phase, step.id, step.status, step.model, latest_progress(step)
 
 
-def doing(step: StepView) -> str:
+def latest_progress(step: StepView) -> str:
     return one_line(step.progress[-1], 70) if step.progress and step.status in UNSETTLED else ""
 
 
-def _remark_on_answer(run: RunView, result: Json) -> None:
+def _print_answer_notes(run: RunView, result: Json) -> None:
     step = run.steps[-1]
     lines = history_lines(result) if "verified" in result else []
     if result.get("verified") is False:
         lines.append(verification_line(result))
     for line in filter(None, [*lines, *caveats(step), step.error]):
-        remark(line)
+        print_err(line)
     if run.status == "waiting":
-        _remark_on_resuming(run)
+        _print_resume_advice(run)
 
 
-def _say_steps(run: RunView) -> None:
+def _print_steps(run: RunView) -> None:
     if run.kind == "plan":
-        say("\n\n".join(map(render_step, run.steps)))
-        remark(f"\n{tally(run)}. {branch_line(run.result or {})}".rstrip())
+        print_out("\n\n".join(map(render_step, run.steps)))
+        print_err(f"\n{status_counts(run)}. {branch_line(run.result or {})}".rstrip())
     shown = [step.error for step in run.steps] if run.kind == "plan" and sys.stdout.isatty() else []
     if run.error and run.error.message not in shown:
-        remark(run.error.message)
-    _remark_on_resuming(run)
+        print_err(run.error.message)
+    _print_resume_advice(run)
 
 
-def _remark_on_resuming(run: RunView) -> None:
+def _print_resume_advice(run: RunView) -> None:
     if any(step.status == "needs_context" for step in run.steps):
-        remark(f"Go on with `modelyard runs resume {run.id} --context STEP=TEXT`.")
+        print_err(f"Go on with `modelyard runs resume {run.id} --context STEP=TEXT`.")
     elif any(step.status == "handed_back" for step in run.steps):
-        remark(f"Go on with `modelyard runs resume {run.id} --output STEP=FILE`.")
+        print_err(f"Go on with `modelyard runs resume {run.id} --output STEP=FILE`.")
     elif any(step.status == "conflicted" for step in run.steps):
-        remark(f"Once the merge is committed, go on with `modelyard runs resume {run.id}`.")
+        print_err(f"Once the merge is committed, go on with `modelyard runs resume {run.id}`.")
     elif any(step.status == "over_budget" for step in run.steps) and run.max_cost_usd is not None:
-        remark(f"Raise the run's cap with `modelyard runs resume {run.id} --max-cost USD`.")
+        print_err(f"Raise the run's cap with `modelyard runs resume {run.id} --max-cost USD`.")
     elif any(step.status != "succeeded" for step in run.steps):
-        remark(f"Retry what is left with `modelyard runs resume {run.id}`.")
+        print_err(f"Retry what is left with `modelyard runs resume {run.id}`.")

@@ -5,23 +5,22 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import typer
 import uvloop
 
-from modelyard.clients.client import Client, open_client, raise_if_refused, wait_for
-from modelyard.errors import InvalidRequest, ModelyardError
-from modelyard.logs import configure_logging
-from modelyard.operations.operation import Operation, Request, Response
+from modelyard.app.config import AppConfig, ProcessRole
+from modelyard.base.errors import InvalidRequest, ModelyardError
+from modelyard.base.logs import configure_logging
+from modelyard.clients.base import Client, raise_if_refused, wait_for
+from modelyard.clients.factory import open_client
+from modelyard.domain.views import RunRef, RunView
+from modelyard.operations.base import Operation, Request, Response
 from modelyard.operations.registry import CANCEL_RUN
-from modelyard.runs.views import RunRef, RunView
-from modelyard.startup import Duty, Setup
 from modelyard_cli.live import live_progress
 from modelyard_cli.options import ExitCode
-from modelyard_cli.output import say_run
-
-T = TypeVar("T")
+from modelyard_cli.output import print_run
 
 
 @dataclass(frozen=True)
@@ -59,13 +58,15 @@ class Session:
             return await wait_for(self.client, run_id, None, show)
 
 
-def in_session(work: Callable[[Session], Awaitable[T]]) -> T:
+def in_session[T](work: Callable[[Session], Awaitable[T]]) -> T:
     configure_logging(logging.WARNING)
-    setup = Setup.load()
+    config = AppConfig.load()
 
     async def open_and_work() -> T:
-        async with open_client(setup, Duty()) as client:
-            return await work(Session(client, not (setup.settings.url or setup.settings.redis_url)))
+        async with open_client(config, ProcessRole()) as client:
+            return await work(
+                Session(client, not (config.settings.url or config.settings.redis_url))
+            )
 
     return uvloop.run(open_and_work())
 
@@ -80,7 +81,7 @@ def run_and_exit(
 ) -> NoReturn:
     operation.parse(fields)
     run = in_session(lambda session: session.run(operation, **fields))
-    say_run(run, as_json=as_json)
+    print_run(run, as_json=as_json)
     exit_with(run)
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from modelyard.errors import Conflict, InvalidRequest
+from modelyard.base.errors import Conflict, InvalidRequest
 
 _IN_THE_REPO = "Set repo_path to the absolute path of the repository that we are working in."
 _AS_IT_IS = "Show me the review as it is, and change no file unless I ask."

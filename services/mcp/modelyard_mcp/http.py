@@ -9,9 +9,9 @@ from starlette.datastructures import State
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from modelyard.clients.client import Client
-from modelyard.validation import MAX_REQUEST_BYTES
-from modelyard_mcp.options import DEFAULTS, Options, ToolsetName
+from modelyard.base.validation import MAX_REQUEST_BYTES
+from modelyard.clients.base import Client
+from modelyard_mcp.options import DEFAULTS, McpOptions, ToolsetName
 from modelyard_mcp.server import Context, create_server
 from modelyard_mcp.toolsets import TOOLSETS
 
@@ -21,7 +21,7 @@ class _Endpoint:
     """A server's instructions are fixed, so each set of tools has a server of its own."""
 
     managers: Mapping[ToolsetName, StreamableHTTPSessionManager]
-    defaults: Options
+    defaults: McpOptions
     tool_wait_s: float
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -34,7 +34,7 @@ class _Endpoint:
 
 @asynccontextmanager
 async def open_http_endpoint(
-    tool_wait_s: float, defaults: Options = DEFAULTS
+    tool_wait_s: float, defaults: McpOptions = DEFAULTS
 ) -> AsyncIterator[ASGIApp]:
     """An endpoint for use behind a guard that leaves the caller's client in the request's state."""
     managers = {

@@ -5,13 +5,13 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationError
 
-from modelyard.errors import InvalidRequest
-from modelyard.validation import Strict, explain
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.validation import Strict, explain
 
 ToolsetName = Literal["full", "lean"]
 
 
-class Options(Strict):
+class McpOptions(Strict):
     tools: ToolsetName = "full"
     # For a client that gives up on a call sooner than the server would stop waiting for its run.
     wait: float | None = Field(None, gt=0)
@@ -26,4 +26,4 @@ class Options(Strict):
         return min(self.wait or tool_wait_s, tool_wait_s)
 
 
-DEFAULTS = Options()
+DEFAULTS = McpOptions()

@@ -12,8 +12,8 @@ from mcp_types import (
     TextContent,
 )
 
-from modelyard.clients.client import Client
-from modelyard.errors import InvalidRequest
+from modelyard.base.errors import InvalidRequest
+from modelyard.clients.base import Client
 from modelyard.operations.registry import LIST_ROLES
 
 _TASK = PromptArgument(name="task", description="What to work on.", required=False)

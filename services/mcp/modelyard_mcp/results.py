@@ -6,11 +6,12 @@ from typing import Any
 from mcp_types import CallToolResult, TextContent
 from pydantic import BaseModel
 
-from modelyard.errors import InvalidRequest, ModelyardError, TooLarge
-from modelyard.operations.markdown import caveats, footer, render_run, render_step
-from modelyard.runs.model import MOVING, UNSETTLED, Json
-from modelyard.runs.views import RunView, StepView
-from modelyard.text import encodable
+from modelyard.base.errors import InvalidRequest, ModelyardError, TooLarge
+from modelyard.base.text import encodable
+from modelyard.base.validation import Json
+from modelyard.domain.runs import ACTIVE, UNSETTLED
+from modelyard.domain.views import RunView, StepView
+from modelyard.render.runs import caveats, footer, render_run, render_step
 
 MAX_RESULT_CHARS = 44_000
 _PAGE_CHARS = 40_000  # the rest is room for the run's heading and its error
@@ -57,9 +58,9 @@ def _heading(run: RunView) -> Json:
 
 def _details(run: RunView, one_step: bool) -> Json:
     # The result holds the outputs already, and nothing is worth saying twice in a client's context.
-    with_texts = one_step or (run.result is None and run.status not in MOVING)
+    with_texts = one_step or (run.result is None and run.status not in ACTIVE)
     details: Json = {"result": run.result, "steps": [_step(s, with_texts) for s in run.steps]}
-    if run.status in MOVING:
+    if run.status in ACTIVE:
         details["next"] = "Call get_run with this run_id and wait=240 for the result."
     return details
 

@@ -21,21 +21,21 @@ from mcp_types import (
 from pydantic_core import to_json
 
 from modelyard import __version__
-from modelyard.clients.client import Client, raise_if_refused, wait_for
-from modelyard.errors import InvalidRequest, ModelyardError
+from modelyard.base.errors import InvalidRequest, ModelyardError
+from modelyard.base.validation import check_size, short_repr, suggest
+from modelyard.clients.base import Client, raise_if_refused, wait_for
+from modelyard.domain.runs import ACTIVE, RunEvent
+from modelyard.domain.views import RunView
+from modelyard.operations.base import Operation
 from modelyard.operations.consult import Question
-from modelyard.operations.council.consult import CouncilRequest
-from modelyard.operations.operation import Operation
+from modelyard.operations.council import CouncilRequest
 from modelyard.operations.registry import CANCEL_RUN, GET_RUN
 from modelyard.operations.runs import GetRunRequest, RunRequest
-from modelyard.operations.verified import VerifiedRequest
-from modelyard.runs.model import MOVING, RunEvent
-from modelyard.runs.views import RunView
-from modelyard.validation import brief, check_size, suggest
+from modelyard.operations.verified_consult import VerifiedRequest
 from modelyard_mcp import prompts, resources
 from modelyard_mcp.cancellations import Cancellations
 from modelyard_mcp.results import error_result, plain_result, run_result
-from modelyard_mcp.toolsets import PatientGetRun, Toolset
+from modelyard_mcp.toolsets import GetRunWithWait, Toolset
 
 Context = ServerRequestContext[Any, Any]
 
@@ -57,7 +57,7 @@ def create_server(
         try:
             if (operation := tools.operations.get(params.name)) is None:
                 advice = suggest(params.name, tools.operations)
-                raise InvalidRequest(f"unknown tool {brief(params.name)}; {advice}")
+                raise InvalidRequest(f"unknown tool {short_repr(params.name)}; {advice}")
             check_size(len(to_json(params.arguments)), "the tool's input")
             request = operation.parse(params.arguments or {})
             call = _Call(await client_for(context), context, wait_s_for(context), cancellations)
@@ -105,14 +105,14 @@ class _Call:
     cancellations: Cancellations | None
 
     async def answer(self, operation: Operation[Any, Any], request: Any) -> CallToolResult:
-        if isinstance(request, PatientGetRun):
+        if isinstance(request, GetRunWithWait):
             return await self._get_run(request)
         # Without the run's id, a caller who leaves at this moment could not have the run stopped.
-        with anyio.CancelScope(shield=operation.moves_a_run):
+        with anyio.CancelScope(shield=operation.returns_run):
             result = await self.client.call(operation, request)
-        if isinstance(result, RunView) and not operation.moves_a_run:
+        if isinstance(result, RunView) and not operation.returns_run:
             return run_result(result)
-        if not operation.moves_a_run:
+        if not operation.returns_run:
             return plain_result(result, operation.name, getattr(request, "page_offset", None))
         if operation.effect == "stops" or request.background:
             return run_result(await wait_for(self.client, result.id, 0))
@@ -129,11 +129,11 @@ class _Call:
         shaped.is_error = run.status in ("failed", "cancelled") and run.result is None
         return shaped
 
-    async def _get_run(self, request: PatientGetRun) -> CallToolResult:
+    async def _get_run(self, request: GetRunWithWait) -> CallToolResult:
         reading = GetRunRequest(**request.model_dump(exclude={"wait"}))
         # Read first, so that a mistyped step is refused before the wait and not after it.
         run = await self.client.call(GET_RUN, reading)
-        if request.wait and run.status in MOVING:
+        if request.wait and run.status in ACTIVE:
             await self._follow(run.id, min(request.wait, self.wait_s))
             run = await self.client.call(GET_RUN, reading)
         return run_result(run, offset=request.offset, one_step=request.step is not None)

@@ -6,13 +6,14 @@ from contextlib import AsyncExitStack, suppress
 import structlog
 from mcp.server.stdio import stdio_server
 
-from modelyard.clients.client import Client, open_client
-from modelyard.errors import ModelyardError
-from modelyard.operations.operation import NoArguments
+from modelyard.app.config import AppConfig, ProcessRole
+from modelyard.base.errors import ModelyardError
+from modelyard.clients.base import Client
+from modelyard.clients.factory import open_client
+from modelyard.operations.base import NoArguments
 from modelyard.operations.registry import LIST_MODELS
-from modelyard.startup import Duty, Setup
 from modelyard_mcp.cancellations import Cancellations
-from modelyard_mcp.options import DEFAULTS, Options
+from modelyard_mcp.options import DEFAULTS, McpOptions
 from modelyard_mcp.server import Context, create_server
 from modelyard_mcp.toolsets import TOOLSETS
 
@@ -21,12 +22,12 @@ _LONGEST_HANDSHAKE_S = 3.0
 log = structlog.get_logger()
 
 
-class _LateClient:
+class _LazyClient:
     """Opens the service once the tools are listed: clients drop a server that starts slowly."""
 
-    def __init__(self, setup: Setup, stack: AsyncExitStack) -> None:
+    def __init__(self, config: AppConfig, stack: AsyncExitStack) -> None:
         self.listed = asyncio.Event()
-        self._setup = setup
+        self._config = config
         self._stack = stack
         self._opening = asyncio.Lock()
         self._client: Client | None = None
@@ -34,7 +35,7 @@ class _LateClient:
     async def get(self, _: Context | None = None) -> Client:
         async with self._opening:
             if self._client is None:  # also after a failure, which the next call tries again
-                opening = open_client(self._setup, Duty(stays_up=True))
+                opening = open_client(self._config, ProcessRole(long_lived=True))
                 self._client = await self._stack.enter_async_context(opening)
             return self._client
 
@@ -52,10 +53,13 @@ class _LateClient:
                 log.warning("no_providers", note=models.note)
 
 
-async def serve_stdio(setup: Setup, options: Options = DEFAULTS) -> None:
-    tools, wait_s = TOOLSETS[options.tools], options.wait_within(setup.catalog.timeouts.tool_wait_s)
+async def serve_stdio(config: AppConfig, options: McpOptions = DEFAULTS) -> None:
+    tools, wait_s = (
+        TOOLSETS[options.tools],
+        options.wait_within(config.catalog.timeouts.tool_wait_s),
+    )
     async with AsyncExitStack() as stack, stdio_server() as (reader, writer):
-        client = _LateClient(setup, stack)
+        client = _LazyClient(config, stack)
         server = create_server(
             tools, client.get, lambda _: wait_s, client.listed.set, Cancellations()
         )

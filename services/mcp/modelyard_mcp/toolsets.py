@@ -11,7 +11,7 @@ from typing import Any
 from mcp_types import Tool, ToolAnnotations
 from pydantic import Field
 
-from modelyard.operations.operation import Operation, RunOptions
+from modelyard.operations.base import Operation, RunOptions
 from modelyard.operations.registry import CONSULT, EXECUTE, GET_RUN, OPERATIONS, PRESETS
 from modelyard.operations.runs import GetRunRequest
 from modelyard.operations.schemas import Schema, flat_schema
@@ -20,14 +20,14 @@ from modelyard_mcp.options import ToolsetName
 AnyOperation = Operation[Any, Any]
 
 
-class PatientGetRun(GetRunRequest):
+class GetRunWithWait(GetRunRequest):
     """Waiting is a front-end's business: this is MCP's form of HTTP's `?wait=`."""
 
     wait: float = Field(0, ge=0, description="Seconds to wait for it to end.")
 
 
 _TOOLS: dict[str, AnyOperation] = {each.name: each for each in OPERATIONS if each.is_tool} | {
-    GET_RUN.name: replace(GET_RUN, request=PatientGetRun)
+    GET_RUN.name: replace(GET_RUN, request=GetRunWithWait)
 }
 
 _HOW_TO_WORK = """\

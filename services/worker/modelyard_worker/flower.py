@@ -4,9 +4,9 @@ import os
 
 from flower.options import options  # type: ignore[import-untyped]
 
-from modelyard.errors import ConfigError
-from modelyard.runs.celery_app import create_celery
-from modelyard.settings import Settings
+from modelyard.base.errors import ConfigError
+from modelyard.base.settings import Settings
+from modelyard.dispatch.celery_app import create_celery
 
 # Flower's own FLOWER_* variables overrule these.
 _DEFAULTS = {

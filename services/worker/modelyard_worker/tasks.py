@@ -13,12 +13,12 @@ import structlog
 from celery import Task
 from celery.exceptions import Ignore
 
-from modelyard.errors import Unavailable
-from modelyard.runs import celery_app
-from modelyard.runs.celery_dispatch import CeleryDispatcher
-from modelyard.runs.change import Ticket
-from modelyard.runs.executor import Executor
-from modelyard.service import Service
+from modelyard.app.build import Service
+from modelyard.base.errors import Unavailable
+from modelyard.dispatch import celery_app
+from modelyard.dispatch.base import StepMessage
+from modelyard.dispatch.celery import CeleryDispatcher
+from modelyard.execution.executor import Executor
 
 T = TypeVar("T")
 
@@ -48,17 +48,19 @@ def register_tasks(
             raise RuntimeError(f"{type(bug).__name__}; the worker's log has more") from None
 
     @app.task(name=celery_app.RUN_STEP, bind=True, shared=False, throws=(celery_app.StepFailed,))
-    def run_step(task: "Task[Any, Any]", run_id: str, step_id: str, urgent: bool) -> dict[str, Any]:
+    def run_step(
+        task: Task[Any, Any], run_id: str, step_id: str, interactive: bool
+    ) -> dict[str, Any]:
         request = task.request
-        ticket = Ticket(run_id, step_id, request.group, request.group_index or 0, urgent)
+        message = StepMessage(run_id, step_id, request.group, request.group_index or 0, interactive)
         # The threads beyond the plan slots are kept for consults, so a plan's step moves along.
-        if not (urgent or free_plan_slots.acquire(timeout=_SLOT_WAIT_S)):
-            dispatcher.publish(ticket, str((request.delivery_info or {})["routing_key"]))
+        if not (interactive or free_plan_slots.acquire(timeout=_SLOT_WAIT_S)):
+            dispatcher.publish(message, str((request.delivery_info or {})["routing_key"]))
             raise Ignore
         try:
-            settled = on_loop(executor.execute(ticket), run=run_id, step=step_id)
+            settled = on_loop(executor.execute(message), run=run_id, step=step_id)
         finally:
-            if not urgent:
+            if not interactive:
                 free_plan_slots.release()
         if settled is None:
             raise Ignore

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 
-from modelyard.catalog.schema import CALLER, Catalog, Rung, Tier
-from modelyard.errors import InvalidRequest
-from modelyard.validation import brief, suggest
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.validation import short_repr, suggest
+from modelyard.catalog.schema import Catalog
+from modelyard.domain.rungs import CALLER, Ability, Rung, Tier
 
 _CLI_MODEL = re.compile(r"(\w[\w.:/-]{0,63})?", re.ASCII)
+
+_LEADING_WORD = re.compile(r"[a-z]+")
 
 
 def resolve(
@@ -66,7 +70,7 @@ def _rungs(
 def _check_provider(catalog: Catalog, rung: Rung) -> None:
     if rung.provider not in catalog.providers:
         advice = suggest(rung.provider, catalog.providers)
-        raise InvalidRequest(f"unknown provider {brief(rung.provider)}; {advice}")
+        raise InvalidRequest(f"unknown provider {short_repr(rung.provider)}; {advice}")
 
 
 def _check_model_id(catalog: Catalog, rung: Rung) -> None:
@@ -75,16 +79,40 @@ def _check_model_id(catalog: Catalog, rung: Rung) -> None:
     aliases = catalog.providers[rung.provider].aliases
     if catalog.providers[rung.provider].cli and not _CLI_MODEL.fullmatch(rung.model):
         raise InvalidRequest(
-            f"{brief(rung.model)} is not a model id: use up to 64 letters, digits and ._:/-"
+            f"{short_repr(rung.model)} is not a model id: use up to 64 letters, digits and ._:/-"
         )
     if not aliases or rung.model in aliases or "/" in rung.model:
         return
     if rung.model not in known_ids(catalog, rung.provider):
         raise InvalidRequest(
-            f"unknown {rung.provider} model {brief(rung.model)}; {suggest(rung.model, aliases)} "
+            f"unknown {rung.provider} model {short_repr(rung.model)}; "
+            f"{suggest(rung.model, aliases)} "
             f"(new ones go under [providers.{rung.provider}.aliases] in the config file)"
         )
 
 
 def _unknown_model(catalog: Catalog, name: str) -> InvalidRequest:
-    return InvalidRequest(f"unknown model {brief(name)}; {suggest(name, model_names(catalog))}")
+    return InvalidRequest(
+        f"unknown model {short_repr(name)}; {suggest(name, model_names(catalog))}"
+    )
+
+
+def supports(catalog: Catalog, rung: Rung, ability: Ability) -> bool:
+    """The last pattern that fits decides, so the user's overrule the packaged ones."""
+    if catalog.providers[rung.provider].cli:
+        return False
+    name = str(rung).lower()
+    rules = reversed(catalog.abilities.items())
+    fitting = (rule for pattern, rule in rules if fnmatchcase(name, pattern.lower()))
+    return next((rule[ability] for rule in fitting if ability in rule), False)
+
+
+def family_of(catalog: Catalog, rung: Rung) -> str:
+    """By the catalog's marks in its id or its provider's name, else by its id's first word."""
+    name = rung.model.lower().rpartition("/")[2]
+    for text in (name, rung.provider):
+        for family, marks in catalog.families.items():
+            if any(mark in text for mark in marks):
+                return family
+    word = _LEADING_WORD.search(name)
+    return word[0] if word else rung.provider

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
-from modelyard.validation import ModelName, Strict
+from modelyard.base.validation import ModelName, Strict
 
 TierName = Literal["quick", "balanced", "high", "reasoning"]
 Dimension = Literal["accuracy", "completeness", "clarity", "conciseness", "relevance"]

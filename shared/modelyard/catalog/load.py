@@ -8,13 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from modelyard.base.errors import ConfigError, InvalidRequest
+from modelyard.base.settings import Settings
+from modelyard.base.text import read_text
+from modelyard.base.validation import explain, suggest
 from modelyard.catalog.chains import expand, resolve
-from modelyard.catalog.schema import CALLER, GIT, LOCAL, Catalog, Rung
-from modelyard.errors import ConfigError, InvalidRequest
-from modelyard.routing.vocabulary import DEFAULT_WEIGHTS
-from modelyard.settings import Settings
-from modelyard.text import read_text
-from modelyard.validation import explain, suggest
+from modelyard.catalog.schema import Catalog
+from modelyard.domain.rungs import CALLER, GIT, LOCAL, Rung
+from modelyard.domain.tasks import DEFAULT_WEIGHTS
 
 
 def load_catalog(settings: Settings) -> Catalog:

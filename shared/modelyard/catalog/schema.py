@@ -1,58 +1,22 @@
 """The shape of `catalog.toml`, and so of the user's config file."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-    JsonValue,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from modelyard.base.settings import HttpUrl
+from modelyard.base.validation import Strict
 from modelyard.catalog.council import Council
-from modelyard.routing.recommend import ToolRule
-from modelyard.routing.table import Band
-from modelyard.routing.vocabulary import DEFAULT_WEIGHTS, Features, TaskType
-from modelyard.settings import HttpUrl
-from modelyard.validation import Strict
+from modelyard.domain.rungs import Ability, Effort, Tier
+from modelyard.domain.tasks import DEFAULT_WEIGHTS, Band, Features, TaskType
 
-Effort = Literal["low", "medium", "high", "xhigh"]
-Tier = Literal["cheap", "default", "frontier"]
-# "options" is whatever else the chat protocol has and a CLI has not, such as response_format.
-Ability = Literal["tools", "images", "options"]
-Cli = Literal["codex", "gemini", "copilot"]
+CliName = Literal["codex", "gemini", "copilot"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
-
-LOCAL = "local"
-CALLER = "caller"
-GIT = "git"
-CODEX = "codex"
-
-
-class Rung(NamedTuple):
-    """One choice in a chain. A rung of `caller` is a hand-back; of `git`, a chore."""
-
-    provider: str
-    model: str
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        provider, _, model = text.partition(":")
-        return cls(provider, model)
-
-    def covers(self, answered: "Rung") -> bool:
-        """With no model id, a rung stands for whichever model its provider picks."""
-        return self.provider == answered.provider and self.model in ("", answered.model)
-
-    def __str__(self) -> str:
-        return f"{self.provider}:{self.model}"
 
 
 class Provider(Strict):
     enabled: bool = True
-    cli: Cli | None = None
+    cli: CliName | None = None
     command: str | None = None
     env: dict[str, str] = Field(default_factory=dict)
     base_url: HttpUrl | None = None
@@ -102,7 +66,7 @@ class EffortLevel(Strict):
     tier: Tier
 
 
-class Routing(Strict):
+class RoutingRules(Strict):
     weights: Features = DEFAULT_WEIGHTS
     table: dict[TaskType, dict[Band, str]]
     local_first: dict[TaskType, tuple[Band, ...]]
@@ -110,7 +74,7 @@ class Routing(Strict):
     tools: dict[str, ToolRule]
 
 
-class Verification(Strict):
+class VerificationRules(Strict):
     stand_in: str
     verifiers: tuple[str, ...]
     top: str
@@ -119,13 +83,13 @@ class Verification(Strict):
     criteria: dict[TaskType, str]
 
 
-class Breaker(Strict):
+class BreakerRules(Strict):
     failures: PositiveInt
     window_s: PositiveFloat
     open_s: PositiveFloat
 
 
-class Retries(Strict):
+class RetryRules(Strict):
     limit: NonNegativeInt
     default_wait_s: NonNegativeFloat
     max_wait_s: NonNegativeFloat
@@ -141,7 +105,7 @@ class Timeouts(Strict):
     drain_s: NonNegativeFloat
 
 
-class Runs(Strict):
+class RunLimits(Strict):
     lease_s: float = Field(ge=2)
     absent_after_s: float = Field(60, ge=3)
     max_lost_leases: PositiveInt
@@ -150,7 +114,7 @@ class Runs(Strict):
     retention_days: PositiveFloat | None = None
 
 
-class Server(Strict):
+class ServerRules(Strict):
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
 
@@ -161,16 +125,23 @@ class Catalog(Strict):
     models: dict[Name, Model]
     prices: dict[str, Price] = Field(default_factory=dict)
     effort: dict[Effort, EffortLevel]
-    routing: Routing
+    routing: RoutingRules
     abilities: dict[str, dict[Ability, bool]]
     families: dict[Name, tuple[str, ...]]
-    verification: Verification
+    verification: VerificationRules
     council: Council
-    breaker: Breaker
-    retries: Retries
+    breaker: BreakerRules
+    retries: RetryRules
     timeouts: Timeouts
-    runs: Runs
-    server: Server = Server()
+    runs: RunLimits
+    server: ServerRules = ServerRules()
 
     def level(self, effort: Effort | None) -> EffortLevel:
         return self.effort[effort or "medium"]
+
+
+class ToolRule(Strict):
+    server: str
+    when: str
+    types: tuple[TaskType, ...] = ()
+    mentions: tuple[str, ...] = ()

@@ -3,11 +3,11 @@
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
-from modelyard.callers import Caller
-from modelyard.errors import Forbidden
-from modelyard.operations.operation import Operation, Request, Response
-from modelyard.runs.model import RunEvent
-from modelyard.service import Service
+from modelyard.app.build import Service
+from modelyard.base.errors import Forbidden
+from modelyard.domain.callers import Caller
+from modelyard.domain.runs import RunEvent
+from modelyard.operations.base import Operation, Request, Response
 
 
 @dataclass(frozen=True)
@@ -21,4 +21,4 @@ class LocalClient:
         return await operation.handler(self.service, self.caller, request)
 
     def events(self, run_id: str) -> AsyncGenerator[RunEvent]:
-        return self.service.engine.watch(run_id, self.caller.sees)
+        return self.service.engine.watch(run_id, self.caller.owner_filter)

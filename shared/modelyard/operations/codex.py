@@ -1,26 +1,22 @@
 """Start a Codex job in a repository."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from modelyard.callers import Caller
+from modelyard.base.errors import Conflict, InvalidRequest
+from modelyard.base.validation import ModelName, Text
 from modelyard.catalog.chains import resolve
-from modelyard.catalog.schema import CODEX
-from modelyard.errors import Conflict, InvalidRequest
-from modelyard.gateway.calls import Call
-from modelyard.operations.local_things import InRepo
-from modelyard.operations.operation import RunOptions, TimeoutMs
-from modelyard.repos.jobs import Job, Place, Review, ReviewScope, Thread
-from modelyard.runs.model import MOVING
-from modelyard.runs.views import RunRef
-from modelyard.validation import ModelName, Text
+from modelyard.domain.callers import Caller
+from modelyard.domain.calls import Call
+from modelyard.domain.repos import AgentOptions, AgentThread, DiffReview, RepoLocation, ReviewScope
+from modelyard.domain.rungs import CODEX
+from modelyard.domain.runs import ACTIVE
+from modelyard.domain.views import RunRef
+from modelyard.operations.base import RunOptions, TimeoutMs
+from modelyard.operations.local_inputs import InRepo
 from modelyard.workflows import codex
-
-if TYPE_CHECKING:
-    from modelyard.service import Service
+lazy from modelyard.app.build import Service
 
 _REVIEW_S = 180
 _RESCUES_SEARCHED = 200
@@ -37,7 +33,7 @@ class ReviewRequest(_JobRequest):
     scope: ReviewScope = "auto"
 
 
-class ChallengeRequest(ReviewRequest):
+class AdversarialReviewRequest(ReviewRequest):
     focus: str = ""
 
 
@@ -52,37 +48,48 @@ class RescueRequest(_JobRequest):
 
 
 async def review(service: Service, caller: Caller, request: ReviewRequest) -> RunRef:
-    job = Job(review=Review(base=request.base, scope=request.scope, own_reviewer=True))
-    place = await _place(service, caller, request)
-    return await _start(service, caller, request, codex.REVIEW, place, job, "Review the change.")
-
-
-async def challenge(service: Service, caller: Caller, request: ChallengeRequest) -> RunRef:
-    job = Job(
-        review=Review(base=request.base, scope=request.scope),
-        output_schema=codex.Challenge.model_json_schema(),
+    job = AgentOptions(review=DiffReview(base=request.base, scope=request.scope, own_reviewer=True))
+    location = await _locate(service, caller, request)
+    return await _start(
+        service, caller, request, codex.REVIEW_KIND, location, job, "Review the change."
     )
-    place, text = await _place(service, caller, request), codex.challenge_prompt(request.focus)
-    return await _start(service, caller, request, codex.CHALLENGE, place, job, text)
+
+
+async def adversarial_review(
+    service: Service, caller: Caller, request: AdversarialReviewRequest
+) -> RunRef:
+    job = AgentOptions(
+        review=DiffReview(base=request.base, scope=request.scope),
+        output_schema=codex.AdversarialReview.model_json_schema(),
+    )
+    location, text = (
+        await _locate(service, caller, request),
+        codex.adversarial_prompt(request.focus),
+    )
+    return await _start(service, caller, request, codex.ADVERSARIAL_KIND, location, job, text)
 
 
 async def rescue(service: Service, caller: Caller, request: RescueRequest) -> RunRef:
     if request.resume and request.fresh:
         raise InvalidRequest("resume and fresh contradict each other; drop one")
-    if earlier := await service.engine.earlier_submission(request.terms(caller, codex.RESCUE)):
+    if earlier := await service.engine.earlier_submission(
+        request.submit_options(caller, codex.RESCUE_KIND)
+    ):
         return RunRef(id=earlier)
-    place = (await _place(service, caller, request)).model_copy(update={"waits": request.write})
-    thread = await _last_thread(service, caller, place) if request.resume else None
-    job = Job(writes=request.write, effort=request.effort, thread=thread)
+    location = (await _locate(service, caller, request)).model_copy(
+        update={"pinned": request.write}
+    )
+    thread = await _last_thread(service, caller, location) if request.resume else None
+    job = AgentOptions(writes=request.write, effort=request.effort, thread=thread)
     return await _start(
-        service, caller, request, codex.RESCUE, place, job, request.prompt, request.model
+        service, caller, request, codex.RESCUE_KIND, location, job, request.prompt, request.model
     )
 
 
-async def _place(service: Service, caller: Caller, request: _JobRequest) -> Place:
+async def _locate(service: Service, caller: Caller, request: _JobRequest) -> RepoLocation:
     if request.local_only:
         raise InvalidRequest("Codex sends code to a hosted model, which local_only forbids")
-    return await service.place(caller, request.repo, CODEX)
+    return await service.location(caller, request.repo, CODEX)
 
 
 async def _start(
@@ -90,8 +97,8 @@ async def _start(
     caller: Caller,
     request: _JobRequest,
     kind: str,
-    place: Place,
-    job: Job,
+    location: RepoLocation,
+    job: AgentOptions,
     text: str,
     model: str | None = None,
 ) -> RunRef:
@@ -99,29 +106,33 @@ async def _start(
     asked_s = request.timeout_ms and request.timeout_ms / 1000
     job.timeout_s = asked_s or usual_s or service.catalog.timeouts.cli_job_s
     chain = resolve(service.catalog, f"{CODEX}:{model or ''}")[:1]
-    call = Call(model=CODEX, chain=chain, text=text, max_tokens=0, place=place, job=job)
-    run = codex.blueprint(kind, place.repo if job.review else text, call, place)
-    return RunRef(id=await service.engine.submit(run, request.terms(caller, kind)))
+    call = Call(
+        model=CODEX, chain=chain, text=text, max_tokens=0, location=location, agent_options=job
+    )
+    run = codex.codex_spec(kind, location.repo if job.review else text, call, location)
+    return RunRef(id=await service.engine.submit(run, request.submit_options(caller, kind)))
 
 
-async def _last_thread(service: Service, caller: Caller, place: Place) -> Thread:
+async def _last_thread(service: Service, caller: Caller, location: RepoLocation) -> AgentThread:
     rescues = [
         (run, input["thread"])
         for run, input in await service.engine.with_inputs(
-            caller.name, [codex.RESCUE], "", _RESCUES_SEARCHED
+            caller.name, [codex.RESCUE_KIND], "", _RESCUES_SEARCHED
         )
-        if (input["place"]["host"], input["place"]["repo"]) == (place.host, place.repo)
+        if (input["location"]["host"], input["location"]["repo"]) == (location.host, location.repo)
     ]
-    if busy := [run.id for run, _ in rescues if run.status in MOVING]:
-        raise Conflict(f"job {busy[0]} is still working in {place.repo}; wait for it, or cancel it")
+    if busy := [run.id for run, _ in rescues if run.status in ACTIVE]:
+        raise Conflict(
+            f"job {busy[0]} is still working in {location.repo}; wait for it, or cancel it"
+        )
     for run, resumed in rescues:
         (step,) = (await service.engine.view(run.id, caller.name)).steps
-        if made := [attempt for attempt in step.attempts if attempt.thread]:
-            before = Thread.model_validate(resumed or {"id": made[-1].thread})
-            counted = [each for each in made if each.thread == before.id and not each.estimated]
-            return Thread(
+        if attempts := [attempt for attempt in step.attempts if attempt.thread]:
+            before = AgentThread.model_validate(resumed or {"id": attempts[-1].thread})
+            counted = [each for each in attempts if each.thread == before.id and not each.estimated]
+            return AgentThread(
                 id=before.id,
                 input_tokens=before.input_tokens + sum(each.input_tokens for each in counted),
                 output_tokens=before.output_tokens + sum(each.output_tokens for each in counted),
             )
-    raise InvalidRequest(f"you have no Codex thread in {place.repo} to resume; drop resume")
+    raise InvalidRequest(f"you have no Codex thread in {location.repo} to resume; drop resume")

@@ -1,21 +1,17 @@
 """Codex's jobs as Codex users know them: by a short id, with their last lines of progress."""
 
-from __future__ import annotations
-
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from modelyard.callers import Caller
-from modelyard.errors import Conflict, InvalidRequest, NotFound
-from modelyard.operations.local_things import WithRepo
-from modelyard.runs.model import MOVING
-from modelyard.runs.views import RunRef, RunSummary, RunView
-from modelyard.workflows.codex import KINDS
-
-if TYPE_CHECKING:
-    from modelyard.service import Service
+from modelyard.base.errors import Conflict, InvalidRequest, NotFound
+from modelyard.domain.callers import Caller
+from modelyard.domain.runs import ACTIVE
+from modelyard.domain.views import RunRef, RunSummary, RunView
+from modelyard.operations.local_inputs import WithRepo
+from modelyard.workflows.codex import CODEX_KINDS
+lazy from modelyard.app.build import Service
 
 _RECENT, _MOST = 8, 100
 
@@ -57,39 +53,39 @@ async def status(service: Service, caller: Caller, request: StatusRequest) -> Jo
         shown = [await _only_job(service, caller, request, request.task_id)]
     else:
         jobs = await _jobs(service, caller.name, request, "")
-        ended = [job for job in jobs if job[0].status not in MOVING]
-        shown = [job for job in jobs if job[0].status in MOVING]
+        ended = [job for job in jobs if job[0].status not in ACTIVE]
+        shown = [job for job in jobs if job[0].status in ACTIVE]
         shown += ended if request.all else ended[:_RECENT]
     return JobList(jobs=[await _status_of(service, run, repo) for run, repo in shown])
 
 
 async def result(service: Service, caller: Caller, request: JobRequest) -> RunView:
     run, _ = await _only_job(service, caller, request, request.task_id)
-    if run.status in MOVING:
+    if run.status in ACTIVE:
         raise Conflict(f"job {run.id} is still {run.status}; codex_status shows its progress")
-    return await service.engine.view(run.id, caller.sees)
+    return await service.engine.view(run.id, caller.owner_filter)
 
 
 async def cancel(service: Service, caller: Caller, request: JobRequest) -> RunRef:
     run, _ = await _only_job(service, caller, request, request.task_id)
-    if run.status not in MOVING:
+    if run.status not in ACTIVE:
         raise Conflict(f"job {run.id} has already ended; codex_result says how")
-    await service.engine.cancel(run.id, caller.sees)
+    await service.engine.cancel(run.id, caller.owner_filter)
     return RunRef(id=run.id)
 
 
 async def _jobs(
     service: Service, owner: str | None, request: _Lookup, prefix: str
 ) -> list[tuple[RunSummary, str]]:
-    found = await service.engine.with_inputs(owner, KINDS, prefix.lower(), _MOST)
-    jobs = ((run, input["place"]["repo"]) for run, input in found)
+    found = await service.engine.with_inputs(owner, CODEX_KINDS, prefix.lower(), _MOST)
+    jobs = ((run, input["location"]["repo"]) for run, input in found)
     return [(run, repo) for run, repo in jobs if request.repo_path in (None, repo)]
 
 
 async def _only_job(
     service: Service, caller: Caller, request: _Lookup, prefix: str
 ) -> tuple[RunSummary, str]:
-    jobs = await _jobs(service, caller.sees, request, prefix)
+    jobs = await _jobs(service, caller.owner_filter, request, prefix)
     if not jobs:
         raise NotFound(f"no Codex job's id starts with {prefix}; codex_status lists them")
     if len(jobs) > 1:
@@ -98,7 +94,7 @@ async def _only_job(
 
 
 async def _status_of(service: Service, run: RunSummary, repo: str) -> JobStatus:
-    steps = (await service.engine.view(run.id, run.owner)).steps if run.status in MOVING else []
+    steps = (await service.engine.view(run.id, run.owner)).steps if run.status in ACTIVE else []
     return JobStatus.model_validate(
         run.model_dump()
         | {

@@ -1,33 +1,29 @@
 """Ask one model one question: routed by the table, or by one of the provider presets."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from modelyard.callers import Caller
-from modelyard.catalog.schema import CALLER, CODEX, Effort, Rung
-from modelyard.errors import InvalidRequest
-from modelyard.gateway.calls import Call
-from modelyard.gateway.prices import largest_cost
-from modelyard.operations.local_things import WithFiles, WithRepo
-from modelyard.operations.operation import RunId, RunOptions, TimeoutMs
-from modelyard.providers.messages import Message, Prompt
-from modelyard.repos.jobs import Job
-from modelyard.routing.vocabulary import TaskType
-from modelyard.runs.model import Terms
-from modelyard.runs.views import RunRef
-from modelyard.validation import ModelName, Strict, Text, check_size
-from modelyard.workflows import consult as workflow
-from modelyard.workflows.router import Conditions, Route
-
-if TYPE_CHECKING:
-    from modelyard.service import Service
+from modelyard.accounting.prices import largest_cost
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.validation import ModelName, Strict, Text, check_size
+from modelyard.domain.callers import Caller
+from modelyard.domain.calls import Call
+from modelyard.domain.messages import Message, Prompt
+from modelyard.domain.repos import AgentOptions
+from modelyard.domain.rungs import CALLER, CODEX, Effort, Rung
+from modelyard.domain.runs import SubmitOptions
+from modelyard.domain.tasks import TaskType
+from modelyard.domain.views import RunRef
+from modelyard.operations.base import RunId, RunOptions, TimeoutMs
+from modelyard.operations.local_inputs import WithFiles, WithRepo
+from modelyard.routing.router import Route, RoutingConditions
+from modelyard.workflows.consult import CONSULT_KIND, consult_spec
+lazy from modelyard.app.build import Service
 
 
-class Steering(Strict):
+class RouteOverrides(Strict):
     """How a caller can overrule routing."""
 
     model: ModelName | None = Field(None, description="A name, or provider:id. Default: routed.")
@@ -37,7 +33,7 @@ class Steering(Strict):
     unattended: bool = Field(False, description="Use a model where routing would hand back.")
 
 
-class RouteRequest(Steering):
+class RouteRequest(RouteOverrides):
     prompt: Text
     effort: Effort | None = None
     local_only: bool = False
@@ -49,12 +45,12 @@ class Question(WithFiles, RunOptions):
     effort: Effort | None = None
     continue_from: RunId | None = Field(None, description="The run id of an earlier consult.")
 
-    def job(self) -> Job:
+    def job(self) -> AgentOptions:
         """How an agent CLI is to go about it, if one answers."""
-        return Job()
+        return AgentOptions()
 
 
-class ConsultRequest(Steering, WithRepo, Question):
+class ConsultRequest(RouteOverrides, WithRepo, Question):
     pass
 
 
@@ -65,15 +61,15 @@ class QuestionWithModel(Question):
 class _CliQuestion(WithRepo, QuestionWithModel):
     timeout: TimeoutMs | None = None
 
-    def job(self) -> Job:
-        return Job(timeout_s=self.timeout and self.timeout / 1000)
+    def job(self) -> AgentOptions:
+        return AgentOptions(timeout_s=self.timeout and self.timeout / 1000)
 
 
 class CodexQuestion(_CliQuestion):
     sandbox: Literal["read-only", "workspace-write"] | None = None
     full_auto: bool = False
 
-    def job(self) -> Job:
+    def job(self) -> AgentOptions:
         if self.full_auto and self.sandbox == "read-only":
             raise InvalidRequest("full_auto means workspace-write; drop it, or drop read-only")
         writes = self.full_auto or self.sandbox == "workspace-write"
@@ -83,7 +79,7 @@ class CodexQuestion(_CliQuestion):
 class CopilotQuestion(_CliQuestion):
     mode: Literal["plan", "interactive", "autopilot"] = "plan"
 
-    def job(self) -> Job:
+    def job(self) -> AgentOptions:
         return super().job().model_copy(update={"mode": None if self.mode == "plan" else self.mode})
 
 
@@ -102,10 +98,10 @@ class Preset:
     reminder: str = ""
 
     async def __call__(self, service: Service, caller: Caller, question: Question) -> RunRef:
-        terms = question.terms(caller, self.target)
-        if earlier := await service.engine.earlier_submission(terms):
+        options = question.submit_options(caller, self.target)
+        if earlier := await service.engine.earlier_submission(options):
             return RunRef(id=earlier)
-        thread = await _thread(service, caller, question)
+        thread = await _conversation(service, caller, question)
         conditions = await service.conditions(
             thread.local_only, effort=question.effort or self.effort, caller=caller
         )
@@ -116,7 +112,7 @@ class Preset:
         level = service.catalog.level(question.effort)
         max_tokens = level.max_tokens if question.effort else self.max_tokens
         return await _start(
-            service, caller, question, terms, thread, route, conditions, max_tokens, self.reminder
+            service, caller, question, options, thread, route, conditions, max_tokens, self.reminder
         )
 
     def _model(self, service: Service, named: str | None) -> str:
@@ -131,37 +127,39 @@ async def route(service: Service, caller: Caller, request: RouteRequest) -> Rout
     conditions = await service.conditions(
         request.local_only, request.unattended, request.effort, caller=caller
     )
-    return _steered(service, request.prompt, request, conditions, request.model)
+    return _route_with(service, request.prompt, request, conditions, request.model)
 
 
 async def consult(service: Service, caller: Caller, request: ConsultRequest) -> RunRef:
-    terms = request.terms(caller, "consult")
-    if earlier := await service.engine.earlier_submission(terms):
+    options = request.submit_options(caller, "consult")
+    if earlier := await service.engine.earlier_submission(options):
         return RunRef(id=earlier)
-    thread = await _thread(service, caller, request)
+    thread = await _conversation(service, caller, request)
     conditions = await service.conditions(
         thread.local_only, request.unattended, request.effort, caller=caller
     )
     # A follow-up such as "why?" says nothing to route by, so it stays where the thread is.
-    decided = _steered(service, request.prompt, request, conditions, request.model or thread.model)
+    decided = _route_with(
+        service, request.prompt, request, conditions, request.model or thread.model
+    )
     max_tokens = service.catalog.level(request.effort).max_tokens
-    return await _start(service, caller, request, terms, thread, decided, conditions, max_tokens)
+    return await _start(service, caller, request, options, thread, decided, conditions, max_tokens)
 
 
 @dataclass(frozen=True)
-class _Thread:
+class _Conversation:
     local_only: bool
     history: tuple[Message, ...] = ()
     model: str | None = None
 
 
-async def _thread(service: Service, caller: Caller, question: Question) -> _Thread:
+async def _conversation(service: Service, caller: Caller, question: Question) -> _Conversation:
     if question.continue_from is None:
-        return _Thread(question.local_only)
+        return _Conversation(question.local_only)
     kind, input, call, result = await service.engine.last_exchange(
-        question.continue_from, caller.sees
+        question.continue_from, caller.owner_filter
     )
-    if kind != workflow.KIND or result is None or result.output is None:
+    if kind != CONSULT_KIND or result is None or result.output is None:
         raise InvalidRequest(
             f"run {question.continue_from} is not a consult with an answer, so it cannot be "
             "continued; pass what matters as context instead"
@@ -171,11 +169,15 @@ async def _thread(service: Service, caller: Caller, question: Question) -> _Thre
     answered_first = call.chain[0] == Rung.parse(result.model)
     model = call.model if answered_first or ":" not in result.model else result.model
     # What was kept from hosted providers must not reach one as history.
-    return _Thread(question.local_only or input["local_only"], history, model)
+    return _Conversation(question.local_only or input["local_only"], history, model)
 
 
-def _steered(
-    service: Service, prompt: str, steering: Steering, conditions: Conditions, model: str | None
+def _route_with(
+    service: Service,
+    prompt: str,
+    steering: RouteOverrides,
+    conditions: RoutingConditions,
+    model: str | None,
 ) -> Route:
     return service.router.route(
         prompt,
@@ -191,35 +193,37 @@ async def _start(
     service: Service,
     caller: Caller,
     question: Question,
-    terms: Terms,
-    thread: _Thread,
+    options: SubmitOptions,
+    thread: _Conversation,
     route: Route,
-    conditions: Conditions,
+    conditions: RoutingConditions,
     default_max_tokens: int,
     reminder: str = "",
 ) -> RunRef:
     call = Call(
         model=route.model,
         chain=route.rungs,
-        text=Prompt(question.prompt, context=question.material).user_text(),
+        text=Prompt(question.prompt, context=question.context_text).user_text(),
         max_tokens=question.max_tokens or default_max_tokens,
         system="\n\n".join(filter(None, [service.router.system_prompt(route), reminder])),
         history=thread.history,
         effort=conditions.effort,
         task_type=route.task_type,
     )
-    call = await _on_its_host(service, caller, question, call)
+    call = await _with_agent_options(service, caller, question, call)
     size = Prompt(call.text, history=call.history).byte_count()
     check_size(size, "the conversation" if call.history else "the prompt with its context")
     first = Rung.parse(route.first_available or CALLER)
     if caller.monthly_budget_usd is not None and first.provider != CALLER:
         usd = largest_cost(service.catalog, first, size, call.max_tokens)
         await service.users.check_can_spend(caller, usd or 0.0)
-    blueprint = workflow.blueprint(question.prompt, route, call, local_only=thread.local_only)
-    return RunRef(id=await service.engine.submit(blueprint, terms))
+    blueprint = consult_spec(question.prompt, route, call, local_only=thread.local_only)
+    return RunRef(id=await service.engine.submit(blueprint, options))
 
 
-async def _on_its_host(service: Service, caller: Caller, question: Question, call: Call) -> Call:
+async def _with_agent_options(
+    service: Service, caller: Caller, question: Question, call: Call
+) -> Call:
     job, first = question.job(), call.chain[0]
     if question.background and not job.timeout_s:
         job.timeout_s = service.catalog.timeouts.cli_job_s
@@ -228,9 +232,9 @@ async def _on_its_host(service: Service, caller: Caller, question: Question, cal
             raise InvalidRequest(
                 "repo_path is required for this sandbox or mode, and never guessed"
             )
-        return call.model_copy(update={"job": job}) if job.timeout_s else call
+        return call.model_copy(update={"agent_options": job}) if job.timeout_s else call
     cli = first.provider if isinstance(question, _CliQuestion) else CODEX
-    place = await service.place(caller, question.repo_path, cli)
+    location = await service.location(caller, question.repo_path, cli)
     # What is to edit files waits for its host: any other model could only answer in prose.
-    changes = {"place": place.model_copy(update={"waits": job.writes}), "job": job}
+    changes = {"location": location.model_copy(update={"pinned": job.writes}), "agent_options": job}
     return call.model_copy(update=changes | {"chain": [first] if job.writes else call.chain})

@@ -1,20 +1,14 @@
 """What is set up, what can be reached, and what to do about the rest."""
 
-from __future__ import annotations
-
 import asyncio
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from modelyard.callers import Caller
-from modelyard.catalog.schema import LOCAL, Rung
-from modelyard.gateway.calls import Need
-from modelyard.gateway.reports import Advert, Finding
-from modelyard.operations.operation import NoArguments
-
-if TYPE_CHECKING:
-    from modelyard.service import Service
+from modelyard.domain.callers import Caller
+from modelyard.domain.rungs import LOCAL, Rung
+from modelyard.domain.workers import CheckResult, WorkerInfo, WorkerRequirements
+from modelyard.operations.base import NoArguments
+lazy from modelyard.app.build import Service
 
 _REMEDIES = {
     "database": "check MODELYARD_DATABASE_URL, and that the server is running",
@@ -23,51 +17,51 @@ _REMEDIES = {
 }
 
 
-class Checkup(BaseModel):
-    findings: list[Finding]
+class DoctorReport(BaseModel):
+    findings: list[CheckResult]
 
 
-async def doctor(service: Service, caller: Caller, request: NoArguments) -> Checkup:
+async def doctor(service: Service, caller: Caller, request: NoArguments) -> DoctorReport:
     await service.look_for_local_server()
     alive = await service.workers(alive=True)
     workers = [each for each in alive if caller.is_admin or each.takes_steps_of(caller.name)]
-    findings = _setup(service, caller, workers)
+    findings = _config(service, caller, workers)
     for part, detail in (await service.degraded()).items():
         findings.append(
-            Finding(subject=part, status="error", detail=detail, remedy=_REMEDIES[part])
+            CheckResult(subject=part, status="error", detail=detail, remedy=_REMEDIES[part])
         )
     if workers:
         checks = await asyncio.gather(*(_providers_of(service, worker) for worker in workers))
         findings += [finding for check in checks for finding in check]
-        findings += _unserved(service, Need(caller.name), workers)
-    for bucket, breaker in (await service.gate.breakers()).items():
+        findings += _unserved(service, WorkerRequirements(caller.name), workers)
+    for bucket, breaker in (await service.admission.breakers()).items():
         if breaker.state == "open":
             remedy = "see the attempts of recent runs for the cause; it is tried again by itself"
             findings.append(
-                Finding(subject=bucket, status="warning", detail="breaker open", remedy=remedy)
+                CheckResult(subject=bucket, status="warning", detail="breaker open", remedy=remedy)
             )
-    return Checkup(findings=findings)
+    return DoctorReport(findings=findings)
 
 
-def _setup(service: Service, caller: Caller, workers: list[Advert]) -> list[Finding]:
+def _config(service: Service, caller: Caller, workers: list[WorkerInfo]) -> list[CheckResult]:
     mode = "embedded" if service.embedded else f"cluster; workers alive: {len(workers)}"
     facts = {"mode": mode}
     if caller.is_admin:
         file = service.settings.config_file
         facts["config"] = str(file) if file.exists() else f"defaults; overrides would go in {file}"
         facts["record"] = service.database.address
-    return [Finding(subject=name, status="ok", detail=fact) for name, fact in facts.items()]
+    return [CheckResult(subject=name, status="ok", detail=fact) for name, fact in facts.items()]
 
 
-async def _providers_of(service: Service, worker: Advert) -> list[Finding]:
+async def _providers_of(service: Service, worker: WorkerInfo) -> list[CheckResult]:
     findings = await service.check_providers(worker.name)
     if findings is None:
         remedy = "it may be busy; see its log"
-        return [Finding(subject=worker.name, status="error", detail="no reply", remedy=remedy)]
+        return [CheckResult(subject=worker.name, status="error", detail="no reply", remedy=remedy)]
     if server := worker.local:
         detail = f"{server.server} at {server.url} lists {len(server.models)} models"
-        findings.append(Finding(subject=LOCAL, status="ok", detail=detail))
-    findings += (Finding(subject="repo", status="ok", detail=repo) for repo in worker.repos)
+        findings.append(CheckResult(subject=LOCAL, status="ok", detail=detail))
+    findings += (CheckResult(subject="repo", status="ok", detail=repo) for repo in worker.repos)
     if service.embedded:
         return findings
     return [
@@ -75,17 +69,21 @@ async def _providers_of(service: Service, worker: Advert) -> list[Finding]:
     ]
 
 
-def _unserved(service: Service, need: Need, workers: list[Advert]) -> list[Finding]:
+def _unserved(
+    service: Service, requirements: WorkerRequirements, workers: list[WorkerInfo]
+) -> list[CheckResult]:
     findings = []
     for name in service.catalog.providers:
-        if not any(worker.serves(Rung(name, ""), need) for worker in workers):
-            detail, _, remedy = service.roster.why_unserved(Rung(name, ""), need).partition(": ")
+        if not any(worker.serves(Rung(name, ""), requirements) for worker in workers):
+            detail, _, remedy = service.registry.why_unserved(
+                Rung(name, ""), requirements
+            ).partition(": ")
             findings.append(
-                Finding(subject=name, status="off", detail=detail, remedy=remedy or None)
+                CheckResult(subject=name, status="off", detail=detail, remedy=remedy or None)
             )
     if len(findings) == len(service.catalog.providers):
         findings.append(
-            Finding(
+            CheckResult(
                 subject="providers",
                 status="warning",
                 detail="none is set up, so all work is handed back",

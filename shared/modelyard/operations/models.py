@@ -1,21 +1,17 @@
 """What can be asked, answered from what workers advertise."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
-from modelyard.callers import Caller
 from modelyard.catalog.chains import model_names, resolve
-from modelyard.catalog.schema import CALLER, LOCAL, Rung
-from modelyard.gateway.calls import Need
-from modelyard.gateway.reports import BreakerState, bucket_of
-from modelyard.operations.operation import NoArguments
-from modelyard.providers.inventory import LocalServer
-
-if TYPE_CHECKING:
-    from modelyard.service import Service
+from modelyard.domain.callers import Caller
+from modelyard.domain.rungs import CALLER, LOCAL, Rung
+from modelyard.domain.stats import BreakerState
+from modelyard.domain.workers import LocalServer, WorkerRequirements
+from modelyard.gateway.admission import breaker_key_of
+from modelyard.operations.base import NoArguments
+lazy from modelyard.app.build import Service
 
 NO_PROVIDERS = (
     "No provider is set up, so all work is handed back. Set a key such as OPENROUTER_API_KEY, "
@@ -44,20 +40,23 @@ class ModelList(BaseModel):
     note: str | None
 
 
-class WorkersServer(LocalServer):
+class WorkerLocalServer(LocalServer):
     worker: str
 
 
 class LocalModels(BaseModel):
-    servers: list[WorkersServer]
+    servers: list[WorkerLocalServer]
     note: str | None
 
 
 async def list_models(service: Service, caller: Caller, request: NoArguments) -> ModelList:
     conditions = await service.conditions(caller=caller)
-    breakers = await service.gate.breakers()
+    breakers = await service.admission.breakers()
     names = [*model_names(service.catalog), *(f"{LOCAL}:{id}" for id in conditions.local_models)]
-    entries = [_entry(service, Need(caller.name), name, breakers) for name in dict.fromkeys(names)]
+    entries = [
+        _entry(service, WorkerRequirements(caller.name), name, breakers)
+        for name in dict.fromkeys(names)
+    ]
     auto = ModelEntry(
         id="auto",
         name="auto",
@@ -77,24 +76,30 @@ async def list_models(service: Service, caller: Caller, request: NoArguments) ->
 async def list_local_models(service: Service, caller: Caller, request: NoArguments) -> LocalModels:
     await service.look_for_local_server()
     await service.workers()
-    found = service.roster.local_servers(caller.name)
+    found = service.registry.local_servers(caller.name)
     return LocalModels(
-        servers=[WorkersServer(worker=worker, **dict(server)) for worker, server in found.items()],
-        note=None if found else service.roster.why_unserved(Rung(LOCAL, ""), Need(caller.name)),
+        servers=[
+            WorkerLocalServer(worker=worker, **dict(server)) for worker, server in found.items()
+        ],
+        note=None
+        if found
+        else service.registry.why_unserved(Rung(LOCAL, ""), WorkerRequirements(caller.name)),
     )
 
 
 def _entry(
-    service: Service, need: Need, name: str, breakers: dict[str, BreakerState]
+    service: Service, requirements: WorkerRequirements, name: str, breakers: dict[str, BreakerState]
 ) -> ModelEntry:
     chain = resolve(service.catalog, name)
-    usable = [rung for rung in chain if _obstacle(service, need, rung, breakers) is None]
+    usable = [
+        rung for rung in chain if _why_unusable(service, requirements, rung, breakers) is None
+    ]
     # Few people have the CLI that leads a chain, so its absence is no fallback.
     first = next((r for r in chain if r in usable or not _is_optional(service, name, r)), chain[0])
     rung = usable[0] if usable else first
     status = "ready" if rung == first else "ready, by fallback"
     if not usable:
-        status = str(_obstacle(service, need, rung, breakers))
+        status = str(_why_unusable(service, requirements, rung, breakers))
     model = service.catalog.models.get(name)
     if model and model.unattended:
         status += f"; in a chat or an unattended run, {model.unattended} stands in"
@@ -114,12 +119,15 @@ def _is_optional(service: Service, name: str, rung: Rung) -> bool:
     return name != rung.provider and provider is not None and provider.cli is not None
 
 
-def _obstacle(
-    service: Service, need: Need, rung: Rung, breakers: dict[str, BreakerState]
+def _why_unusable(
+    service: Service,
+    requirements: WorkerRequirements,
+    rung: Rung,
+    breakers: dict[str, BreakerState],
 ) -> str | None:
     if rung.provider == CALLER:
         return "handed back to the caller"
-    if not (workers := service.roster.serving(rung, need)):
-        return service.roster.why_unserved(rung, need)
-    states = (breakers.get(bucket_of(service.catalog, rung, worker)) for worker in workers)
+    if not (workers := service.registry.serving(rung, requirements)):
+        return service.registry.why_unserved(rung, requirements)
+    states = (breakers.get(breaker_key_of(service.catalog, rung, worker)) for worker in workers)
     return "its breaker is open" if all(s and s.state == "open" for s in states) else None

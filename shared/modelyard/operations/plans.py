@@ -1,25 +1,21 @@
 """Make a plan from requirements, show how one would be routed, or run it."""
 
-from __future__ import annotations
-
 import asyncio
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from modelyard.callers import Caller
-from modelyard.catalog.schema import CODEX
-from modelyard.operations.local_things import WithFiles, WithRepo
-from modelyard.operations.operation import RunOptions
-from modelyard.repos.jobs import Place
-from modelyard.runs.views import RunRef
-from modelyard.validation import Text, check_size
-from modelyard.workflows import analysis, plan
-from modelyard.workflows.plan_format import Plan
-from modelyard.workflows.plan_routing import RoutedPlan, describe
-
-if TYPE_CHECKING:
-    from modelyard.service import Service
+from modelyard.base.validation import Text, check_size
+from modelyard.domain.callers import Caller
+from modelyard.domain.repos import RepoLocation
+from modelyard.domain.rungs import CODEX
+from modelyard.domain.views import RunRef
+from modelyard.operations.base import RunOptions
+from modelyard.operations.local_inputs import WithFiles, WithRepo
+from modelyard.workflows.plan import analysis
+from modelyard.workflows.plan.format import Plan
+from modelyard.workflows.plan.routing import RoutedPlan, route_plan
+from modelyard.workflows.plan.workflow import PLAN_KIND, plan_spec
+lazy from modelyard.app.build import Service
 
 _UNATTENDED = Field(False, description="Use models where routing would hand tasks back to you.")
 
@@ -48,29 +44,33 @@ class ExecuteRequest(RunOptions, _PlanRequest):
 
 
 async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> RunRef:
-    check_size(len(request.requirements) + len(request.material), "the requirements text")
+    check_size(len(request.requirements) + len(request.context_text), "the requirements text")
     conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
-    run = analysis.blueprint(service.router, request.requirements, request.material, conditions)
-    return RunRef(id=await service.engine.submit(run, request.terms(caller, analysis.KIND)))
+    run = analysis.analysis_spec(
+        service.router, request.requirements, request.context_text, conditions
+    )
+    return RunRef(
+        id=await service.engine.submit(run, request.submit_options(caller, analysis.ANALYSIS_KIND))
+    )
 
 
 async def preview(service: Service, caller: Caller, request: PreviewRequest) -> RoutedPlan:
     conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
-    place = await _place(service, caller, request)
+    location = await _place(service, caller, request)
     # Scoring thousands of tasks takes long enough to hold up everybody else's requests.
     return await asyncio.to_thread(
-        describe, service.router, request.whole_plan, conditions, in_repo=bool(place)
+        route_plan, service.router, request.whole_plan, conditions, in_repo=bool(location)
     )
 
 
-async def _place(service: Service, caller: Caller, request: _PlanRequest) -> Place | None:
-    return await service.place(caller, request.repo_path, CODEX) if request.repo_path else None
+async def _place(service: Service, caller: Caller, request: _PlanRequest) -> RepoLocation | None:
+    return await service.location(caller, request.repo_path, CODEX) if request.repo_path else None
 
 
 async def execute(service: Service, caller: Caller, request: ExecuteRequest) -> RunRef:
     conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
-    place = await _place(service, caller, request)
+    location = await _place(service, caller, request)
     run = await asyncio.to_thread(
-        plan.blueprint, service.router, request.whole_plan, conditions, place
+        plan_spec, service.router, request.whole_plan, conditions, location
     )
-    return RunRef(id=await service.engine.submit(run, request.terms(caller, plan.KIND)))
+    return RunRef(id=await service.engine.submit(run, request.submit_options(caller, PLAN_KIND)))

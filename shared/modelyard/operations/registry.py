@@ -2,24 +2,25 @@
 
 from typing import Any
 
-from modelyard.callers import UserView
+from modelyard.domain.callers import UserView
+from modelyard.domain.views import RunRef, RunView
 from modelyard.operations import (
+    audit,
     codex,
     codex_jobs,
+    commit_review,
     consult,
     council,
+    council_health,
     doctor,
+    info,
     models,
-    outline,
     plans,
-    roles,
     runs,
-    stats,
     users,
-    verified,
-    whoami,
-    workers,
+    verified_consult,
 )
+from modelyard.operations.base import NoArguments, Operation
 from modelyard.operations.consult import (
     CodexQuestion,
     CopilotQuestion,
@@ -27,10 +28,8 @@ from modelyard.operations.consult import (
     Question,
     QuestionWithModel,
 )
-from modelyard.operations.operation import NoArguments, Operation
-from modelyard.runs.views import RunRef, RunView
-from modelyard.workflows.plan_routing import RoutedPlan
-from modelyard.workflows.router import Route
+from modelyard.routing.router import Route
+from modelyard.workflows.plan.routing import RoutedPlan
 
 # fmt: off
 CONSULT = Operation(
@@ -76,7 +75,8 @@ VERIFIED_CONSULT = Operation(
     "persistent_consult", "POST", "/v1/consult/verified",
     "Get an answer that a model of another family has checked. A rejected one is retried, then "
     "escalated. Trust it only if `verified` is true.",
-    verified.VerifiedRequest, RunRef, verified.persistent_consult, effect="spends",
+    verified_consult.VerifiedRequest, RunRef, verified_consult.persistent_consult,
+    effect="spends",
 )
 
 ROUTE = Operation(
@@ -106,10 +106,10 @@ CODEX_REVIEW = Operation(
     "Codex's own review of the uncommitted changes, or else of the branch.",
     codex.ReviewRequest, RunRef, codex.review, effect="spends",
 )
-CODEX_CHALLENGE = Operation(
+CODEX_ADVERSARIAL_REVIEW = Operation(
     "codex_adversarial_review", "POST", "/v1/codex/adversarial-review",
     "Codex attacks a change's design, and gives a verdict with findings.",
-    codex.ChallengeRequest, RunRef, codex.challenge, effect="spends",
+    codex.AdversarialReviewRequest, RunRef, codex.adversarial_review, effect="spends",
 )
 CODEX_RESCUE = Operation(
     "codex_rescue", "POST", "/v1/codex/rescue",
@@ -134,6 +134,33 @@ CODEX_JOBS: list[Operation[Any, Any]] = [
     ),
 ]
 
+CONSULT_COUNCIL = Operation(
+    "consult_council", "POST", "/v1/council",
+    "Models draft, rank each other blind, and a chairman concludes.",
+    council.CouncilRequest, RunRef, council.consult_council, effect="spends",
+)
+VERIFY = Operation(
+    "verify", "POST", "/v1/verify",
+    "A council reviews a commit's files: pass, fail or unclear.",
+    commit_review.VerifyRequest, RunRef, commit_review.verify, effect="spends",
+)
+AUDIT = Operation(
+    "audit", "GET", "/v1/audit",
+    "List verifications, or read one's transcript.",
+    audit.AuditRequest, audit.AuditReport, audit.audit,
+)
+HEALTH_CHECK = Operation(
+    "council_health_check", "POST", "/v1/council/health",
+    "Whether a tier's council is ready.",
+    council_health.HealthRequest, council_health.CouncilHealth,
+    council_health.council_health_check, effect="spends",
+)
+FEEDBACK = Operation(
+    "record_feedback", "POST", "/v1/runs/{run_id}/feedback",
+    "Record whether a person upheld a verify verdict, to calibrate later confidences.",
+    audit.FeedbackRequest, audit.Feedback, audit.record_feedback, effect="changes", is_tool=False,
+)
+
 GET_RUN = Operation(
     "get_run", "GET", "/v1/runs/{run_id}",
     "A run's status and result, or one step's output.",
@@ -142,7 +169,7 @@ GET_RUN = Operation(
 OUTLINE_RUN = Operation(
     "outline_run", "GET", "/v1/runs/{run_id}/outline",
     "A run's steps with their times and costs, but not their outputs.",
-    runs.RunRequest, outline.RunOutline, outline.outline_run, is_tool=False,
+    runs.RunRequest, runs.RunOutline, runs.outline_run, is_tool=False,
 )
 LIST_RUNS = Operation(
     "list_runs", "GET", "/v1/runs",
@@ -173,28 +200,28 @@ LIST_LOCAL_MODELS = Operation(
 LIST_ROLES = Operation(
     "list_agent_templates", "GET", "/v1/roles",
     "The roles that a model can be given.",
-    roles.RolesRequest, roles.RoleList, roles.list_roles,
+    info.RolesRequest, info.RoleList, info.list_roles,
 )
 STATS = Operation(
     "router_stats", "GET", "/v1/stats",
     "Breakers, spend, recent quality, and where that favours another model.",
-    stats.StatsRequest, stats.Stats, stats.router_stats,
+    info.StatsRequest, info.Stats, info.router_stats,
 )
 DOCTOR = Operation(
     "doctor", "GET", "/v1/doctor",
     "What is set up and reachable, and what to do about the rest.",
-    NoArguments, doctor.Checkup, doctor.doctor, is_tool=False,
+    NoArguments, doctor.DoctorReport, doctor.doctor, is_tool=False,
 )
 LIST_WORKERS = Operation(
     "list_workers", "GET", "/v1/workers",
     "The workers that would take your steps, and what each serves.",
-    NoArguments, workers.WorkerList, workers.list_workers, is_tool=False,
+    NoArguments, info.WorkerList, info.list_workers, is_tool=False,
 )
 
 WHOAMI = Operation(
     "whoami", "GET", "/v1/me",
     "Whose token this is.",
-    NoArguments, whoami.Identity, whoami.whoami, is_tool=False,
+    NoArguments, users.Identity, users.whoami, is_tool=False,
 )
 ADD_USER = Operation(
     "add_user", "POST", "/v1/users",
@@ -228,8 +255,8 @@ REVOKE_USER = Operation(
 
 OPERATIONS: list[Operation[Any, Any]] = [
     CONSULT, *PRESETS, VERIFIED_CONSULT, ROUTE, ANALYZE, PREVIEW, EXECUTE,
-    CODEX_REVIEW, CODEX_CHALLENGE, CODEX_RESCUE, *CODEX_JOBS,
-    *council.OPERATIONS,
+    CODEX_REVIEW, CODEX_ADVERSARIAL_REVIEW, CODEX_RESCUE, *CODEX_JOBS,
+    CONSULT_COUNCIL, VERIFY, AUDIT, HEALTH_CHECK, FEEDBACK,
     GET_RUN, OUTLINE_RUN, LIST_RUNS, CANCEL_RUN, RESUME_RUN,
     LIST_MODELS, LIST_LOCAL_MODELS, LIST_ROLES, STATS, DOCTOR, LIST_WORKERS,
     WHOAMI, ADD_USER, LIST_USERS, UPDATE_USER, RENEW_TOKEN, REVOKE_USER,

@@ -1,21 +1,20 @@
 """Look at runs, and stop or restart them."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+import asyncio
+from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
-from modelyard.callers import Caller
-from modelyard.documents import parse_json
-from modelyard.errors import NotFound
-from modelyard.operations.operation import RunId, Usd
-from modelyard.runs.model import MOVING, Given, RunStatus
-from modelyard.runs.views import RunRef, RunSummary, RunView
-from modelyard.validation import Strict, Text, brief, suggest
-
-if TYPE_CHECKING:
-    from modelyard.service import Service
+from modelyard.base.errors import NotFound
+from modelyard.base.parsing import parse_json
+from modelyard.base.validation import Strict, Text, short_repr, suggest
+from modelyard.domain.callers import Caller
+from modelyard.domain.runs import ACTIVE, ResumeInput, RunStatus, StepStatus
+from modelyard.domain.views import RunRef, RunSummary, RunView, StepView
+from modelyard.operations.base import RunId, Usd
+from modelyard.render.runs import branch_line, caveats, render_run
+from modelyard.workflows.plan.workflow import PLAN_KIND
+lazy from modelyard.app.build import Service
 
 
 class RunRequest(Strict):
@@ -53,13 +52,15 @@ class RunList(BaseModel):
 
 
 async def get_run(service: Service, caller: Caller, request: GetRunRequest) -> RunView:
-    run = await service.engine.view(request.run_id, caller.sees)
+    run = await service.engine.view(request.run_id, caller.owner_filter)
     if request.step is not None:
         ids = [step.id for step in run.steps]
         if request.step not in ids:
-            raise NotFound(f"there is no step {brief(request.step)}; {suggest(request.step, ids)}")
+            raise NotFound(
+                f"there is no step {short_repr(request.step)}; {suggest(request.step, ids)}"
+            )
         run.steps, run.result = [run.steps[ids.index(request.step)]], None
-    workers = await service.workers(alive=True) if run.status in MOVING else None
+    workers = await service.workers(alive=True) if run.status in ACTIVE else None
     if workers is not None and not any(worker.takes_steps_of(run.owner) for worker in workers):
         run.note = "no worker is alive, so steps stay queued; start one with `modelyard worker`"
     return run
@@ -67,17 +68,68 @@ async def get_run(service: Service, caller: Caller, request: GetRunRequest) -> R
 
 async def list_runs(service: Service, caller: Caller, request: ListRunsRequest) -> RunList:
     runs = await service.engine.summaries(
-        caller.sees, request.status, request.kind, request.limit, request.offset
+        caller.owner_filter, request.status, request.kind, request.limit, request.offset
     )
     return RunList(runs=runs)
 
 
 async def cancel_run(service: Service, caller: Caller, request: RunRequest) -> RunRef:
-    await service.engine.cancel(request.run_id, caller.sees)
+    await service.engine.cancel(request.run_id, caller.owner_filter)
     return RunRef(id=request.run_id)
 
 
 async def resume_run(service: Service, caller: Caller, request: ResumeRequest) -> RunRef:
-    given = Given(request.outputs, request.context, request.max_cost_usd)
-    await service.engine.resume(request.run_id, caller.sees, given)
+    given = ResumeInput(request.outputs, request.context, request.max_cost_usd)
+    await service.engine.resume(request.run_id, caller.owner_filter, given)
     return RunRef(id=request.run_id)
+
+
+class StepOutline(BaseModel):
+    id: str
+    title: str
+    status: StepStatus
+    phase: int
+    needs: list[str]
+    model: str
+    attempts: int
+    latency_ms: int = Field(description="Of all its attempts.")
+    cost_usd: float | None = Field(description="Null if all that was spent has no known price.")
+    caveats: list[str]
+    progress: list[str]
+
+
+class RunOutline(RunSummary):
+    note: str | None
+    report: str = Field(description="What came of it, as Markdown. A plan's is in its steps.")
+    input_tokens: int
+    output_tokens: int
+    steps: list[StepOutline]
+
+
+async def outline_run(service: Service, caller: Caller, request: RunRequest) -> RunOutline:
+    run = await get_run(service, caller, GetRunRequest(run_id=request.run_id))
+    # Thousands of steps take long enough to hold up everybody else's requests.
+    return await asyncio.to_thread(_outline, run)
+
+
+def _outline(run: RunView) -> RunOutline:
+    steps = [_step_outline(step) for step in run.steps]
+    return RunOutline.model_validate(dict(run) | {"report": _report(run), "steps": steps})
+
+
+def _report(run: RunView) -> str:
+    if run.status in ACTIVE or run.result is None:
+        return ""
+    return branch_line(run.result) if run.kind == PLAN_KIND else render_run(run)
+
+
+def _step_outline(step: StepView) -> StepOutline:
+    costs = [attempt.cost_usd for attempt in step.attempts]
+    known = sum(filter(None, costs))
+    figures = {
+        "attempts": len(step.attempts),
+        "latency_ms": sum(attempt.latency_ms for attempt in step.attempts),
+        "cost_usd": None if None in costs and not known else known,
+        "caveats": caveats(step),
+    }
+    return StepOutline.model_validate(dict(step) | figures)

@@ -1,18 +1,12 @@
 """Let people in, set what they may spend, and shut them out again. Admins only."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import BaseModel, Field
 
-from modelyard.callers import Caller, UserRole, UserView
-from modelyard.errors import InvalidRequest
-from modelyard.operations.operation import NoArguments, Usd
-from modelyard.validation import Strict
-
-if TYPE_CHECKING:
-    from modelyard.service import Service
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.validation import Strict
+from modelyard.domain.callers import Caller, UserRole, UserView
+from modelyard.operations.base import NoArguments, Usd
+lazy from modelyard.app.build import Service
 
 
 class UserRequest(Strict):
@@ -65,3 +59,13 @@ async def renew_token(service: Service, caller: Caller, request: UserRequest) ->
 
 async def revoke_user(service: Service, caller: Caller, request: UserRequest) -> UserView:
     return await service.users.update(request.name, token_hash=None)
+
+
+class Identity(BaseModel):
+    name: str
+    is_admin: bool
+    monthly_budget_usd: float | None
+
+
+async def whoami(service: Service, caller: Caller, request: NoArguments) -> Identity:
+    return Identity.model_validate(caller, from_attributes=True)

@@ -6,15 +6,14 @@ named after its variable, and the keychain is read only for those names, when su
 
 import os
 from dataclasses import dataclass, field
-from typing import Literal
 
 import structlog
+lazy import keyring
 
+from modelyard.base.errors import ConfigError
+from modelyard.base.settings import Settings
 from modelyard.catalog.schema import Provider
-from modelyard.errors import ConfigError
-from modelyard.settings import Settings
-
-KeySource = Literal["environment", "keychain", "none"]
+from modelyard.domain.workers import KeySource
 
 _SERVICE = "modelyard"
 
@@ -50,7 +49,6 @@ class Keys:
     def save(self, variable: str, typed: str) -> None:
         if not (secret := _checked(typed, "the key")):
             raise ConfigError("the key is empty, so nothing was saved")
-        import keyring
 
         try:
             keyring.set_password(_SERVICE, variable, secret)
@@ -75,7 +73,6 @@ def _checked(typed: str, what: str) -> str:
 
 
 def _from_keychain(variable: str) -> Key:
-    import keyring
 
     try:
         secret = _checked(keyring.get_password(_SERVICE, variable) or "", variable)

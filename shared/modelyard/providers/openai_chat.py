@@ -14,13 +14,13 @@ from pydantic_core import to_json
 from yarl import URL
 
 from modelyard import __version__
-from modelyard.catalog.schema import Effort, Timeouts
+from modelyard.base.text import one_line, storable
+from modelyard.catalog.schema import Timeouts
+from modelyard.domain.messages import Completion, Prompt
+from modelyard.domain.rungs import Effort
 from modelyard.providers import failures
-from modelyard.providers.endpoint import Endpoint
-from modelyard.providers.messages import Completion, Prompt
-from modelyard.providers.redaction import storable
-from modelyard.providers.replies import Reading
-from modelyard.text import one_line
+from modelyard.providers.http import Endpoint
+from modelyard.providers.openai_replies import ResponseParser
 
 T = TypeVar("T")
 Reader = Callable[[aiohttp.ClientResponse], Awaitable[T]]
@@ -53,8 +53,10 @@ class OpenAIChat:
         self, endpoint: Endpoint, model: str, prompt: Prompt, max_tokens: int, effort: Effort | None
     ) -> Completion:
         async def read(response: aiohttp.ClientResponse) -> Completion:
-            reading = Reading(response.status, response.headers, endpoint.provider.error_codes)
-            completion = reading.whole(await read_body(response))
+            parser = ResponseParser(
+                response.status, response.headers, endpoint.provider.error_codes
+            )
+            completion = parser.whole(await read_body(response))
             endpoint.check_prompt_was_read(prompt.byte_count, completion)
             return replace(completion, text=endpoint.redact(completion.text))
 

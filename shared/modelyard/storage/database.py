@@ -3,20 +3,21 @@
 import asyncio
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, Row, create_engine, event, exc, make_url
 
-from modelyard.errors import ConfigError, Unavailable
-from modelyard.settings import Settings
-from modelyard.text import one_line
+from modelyard.base.errors import ConfigError, Unavailable
+from modelyard.base.settings import Settings
+from modelyard.base.text import one_line
 
 T = TypeVar("T")
-Priority = Literal["bulk", "urgent", "upkeep"]
+Priority = Literal["bulk", "interactive", "maintenance"]
 
 _THREADS = 4
 _POSTGRESQL_SESSION = (
@@ -32,6 +33,8 @@ _SQLITE_SESSION = (
     "PRAGMA synchronous = NORMAL",
     "PRAGMA foreign_keys = ON",
 )
+AnyRow = Row[*tuple[Any, ...]]
+_LONGEST_OUTAGE_S = 60.0
 
 
 class Database:
@@ -54,14 +57,16 @@ class Database:
         # A consult must not queue behind a big plan's steps, nor a lease's renewal behind either.
         self._writers = {
             "bulk": ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "sql-bulk"),
-            "urgent": ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "sql-urgent"),
-            "upkeep": ThreadPoolExecutor(2, "sql-upkeep"),
+            "interactive": ThreadPoolExecutor(
+                1 if self._is_sqlite else _THREADS, "sql-interactive"
+            ),
+            "maintenance": ThreadPoolExecutor(2, "sql-maintenance"),
         }
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         return await asyncio.wrap_future(self._readers.submit(self._transact, work, False))
 
-    async def write(self, work: Callable[[Connection], T], priority: Priority = "urgent") -> T:
+    async def write(self, work: Callable[[Connection], T], priority: Priority = "interactive") -> T:
         return await asyncio.wrap_future(self._writers[priority].submit(self._write, work))
 
     def close(self) -> None:
@@ -96,7 +101,7 @@ def database_url(settings: Settings) -> URL:
         return URL.create("sqlite", database=str(settings.home_file("modelyard.db")))
     try:
         url = make_url(settings.database_url)
-    except (exc.ArgumentError, ValueError):
+    except exc.ArgumentError, ValueError:
         raise ConfigError(
             "MODELYARD_DATABASE_URL should look like postgresql://USER:PASSWORD@HOST:5432/NAME"
         ) from None
@@ -147,3 +152,15 @@ def _engine(
         connection.commit()
 
     return engine
+
+
+async def retry_on_outage[T](work: Callable[[], Awaitable[T]]) -> T:
+    """Ride out a database restart."""
+    give_up_at = time.monotonic() + _LONGEST_OUTAGE_S
+    while True:
+        try:
+            return await work()
+        except Unavailable:
+            if time.monotonic() > give_up_at:
+                raise
+            await asyncio.sleep(0.5)

@@ -39,8 +39,8 @@ users = Table(
 )
 
 # Whoever runs steps: the cluster as a whole, or one embedded process.
-hosts = Table(
-    "hosts",
+executors = Table(
+    "executors",
     metadata,
     Column("name", String, primary_key=True),
     Column("seen_at", Double, nullable=False),
@@ -53,8 +53,8 @@ runs = Table(
     Column("kind", String, nullable=False),
     Column("status", String, nullable=False),
     Column("owner", String, nullable=False),
-    Column("host", String, nullable=False),
-    Column("urgent", Boolean, nullable=False),
+    Column("executor_id", String, nullable=False),
+    Column("interactive", Boolean, nullable=False),
     Column("steps_total", Integer, nullable=False),
     Column("steps_settled", Integer, nullable=False),
     Column("cost_usd", Double, nullable=False),
@@ -111,9 +111,9 @@ steps = Table(
     Column("position", Integer, nullable=False),
     Column("status", String, nullable=False),
     # Copies of the run's, so that a user's window is filled from one index.
-    Column("host", String, nullable=False),
+    Column("executor_id", String, nullable=False),
     Column("owner", String, nullable=False),
-    Column("urgent", Boolean, nullable=False),
+    Column("interactive", Boolean, nullable=False),
     Column("model", String, nullable=False),
     Column("depth", Integer, nullable=False),
     Column("phase_id", String),
@@ -129,18 +129,18 @@ steps = Table(
     Column("title", JSON, nullable=False),
     Column("needs", JSON, nullable=False),
     Column("dependents", JSON, nullable=False),
-    Column("walk", JSON, nullable=False),
+    Column("cursor", JSON, nullable=False),
     Column("call", JSON, nullable=False),
     Column("state", JSON, nullable=False),
     Column("supplied", JSON),  # context that the caller added on resuming
     Column("progress", JSON),
     Column("result", JSON),
-    Index("steps_by_window", "host", "owner", "urgent", "status", "position"),
+    Index("steps_by_window", "executor_id", "owner", "interactive", "status", "position"),
     Index("steps_by_due_time", "due_at"),
     Index("steps_by_phase", "phase_id"),
 )
 
-_UNTALLIED = text("tallied IS NULL")
+_NOT_TOTALLED = text("totalled IS NULL")
 attempts = Table(
     "attempts",
     metadata,
@@ -163,10 +163,10 @@ attempts = Table(
     Column("cost_reported", Boolean, nullable=False),
     Column("thread", String),
     Column("passed", Boolean),  # null unless its answer was verified
-    Column("tallied", Boolean),  # null until it is in `attempt_totals`
+    Column("totalled", Boolean),  # null until it is in `attempt_totals`
     Index("attempts_by_step", "run_id", "step_id"),
     Index("attempts_by_age", "started_at"),
-    Index("attempts_to_tally", "id", postgresql_where=_UNTALLIED, sqlite_where=_UNTALLIED),
+    Index("attempts_to_total", "id", postgresql_where=_NOT_TOTALLED, sqlite_where=_NOT_TOTALLED),
 )
 
 # What the metrics count. It outlives the attempts, so that no counter goes backwards.
@@ -185,8 +185,8 @@ attempt_totals = Table(
 )
 
 # The part of a user's budget that one front-end has set aside for chats, until `due_at`.
-allowances = Table(
-    "allowances",
+budget_leases = Table(
+    "budget_leases",
     metadata,
     Column("owner", String, primary_key=True),
     Column("holder", String, primary_key=True),

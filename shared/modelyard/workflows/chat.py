@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 
-from modelyard.gateway.calls import Call
-from modelyard.runs.model import Blueprint, Json, RunError, SettledStep, StepSpec
-from modelyard.runs.workflow import Conclusion, Workflow
+from modelyard.base.validation import Json
+from modelyard.domain.calls import Call
+from modelyard.domain.runs import RunError, RunSpec, SettledStep, StepSpec
+from modelyard.engine.workflow import RunOutcome, Workflow
 from modelyard.workflows.consult import STEP
 
-KIND = "chat"
+CHAT_KIND = "chat"
 
 
-def blueprint(call: Call) -> Blueprint:
-    return Blueprint(KIND, f"A chat with {call.model}", [StepSpec(STEP, call)], urgent=True)
+def chat_spec(call: Call) -> RunSpec:
+    return RunSpec(CHAT_KIND, f"A chat with {call.model}", [StepSpec(STEP, call)], interactive=True)
 
 
-class ChatRun(Workflow):
-    def advance(self, input: Json, steps: Sequence[SettledStep], age_s: float) -> Conclusion:
+class ChatWorkflow(Workflow):
+    def advance(self, input: Json, steps: Sequence[SettledStep], age_s: float) -> RunOutcome:
         (step,) = steps
         if step.status == "succeeded":
-            return Conclusion(
+            return RunOutcome(
                 "succeeded", {"model": step.result.model, "output": step.result.output}
             )
         code = "budget_exceeded" if step.status == "over_budget" else "no_answer"
-        return Conclusion("failed", None, RunError(code=code, message=str(step.result.error)))
+        return RunOutcome("failed", None, RunError(code=code, message=str(step.result.error)))

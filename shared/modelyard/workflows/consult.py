@@ -2,38 +2,43 @@
 
 from collections.abc import Sequence
 
-from modelyard.gateway.calls import Attempt, Call
-from modelyard.runs.model import Blueprint, Json, RunError, SettledStep, StepSpec
-from modelyard.runs.workflow import Conclusion, Ending, Turn, Workflow
-from modelyard.text import one_line
-from modelyard.workflows.hand_back import answer, unanswered
-from modelyard.workflows.router import Route
-from modelyard.workflows.self_report import obstacle, with_status
+from modelyard.base.text import one_line
+from modelyard.base.validation import Json
+from modelyard.domain.calls import Attempt, Call
+from modelyard.domain.runs import RunError, RunSpec, SettledStep, StepSpec
+from modelyard.engine.workflow import ClaimedStep, RunOutcome, StepOutcome, Workflow
+from modelyard.roles.status import blocked_reason, with_status
+from modelyard.routing.router import Route
+from modelyard.workflows.results import answer, unanswered
 
-KIND = "consult"
+CONSULT_KIND = "consult"
 STEP = "answer"
 
 
-def blueprint(prompt: str, route: Route, call: Call, *, local_only: bool) -> Blueprint:
-    return Blueprint(
-        kind=KIND,
+def consult_spec(prompt: str, route: Route, call: Call, *, local_only: bool) -> RunSpec:
+    return RunSpec(
+        kind=CONSULT_KIND,
         title=one_line(prompt, 80),
         steps=[StepSpec(STEP, call)],
-        urgent=True,
+        interactive=True,
         input={"route": route.decision(), "local_only": local_only},
     )
 
 
-class Consult(Workflow):
-    def judge(self, turn: Turn, ending: Ending, attempt: Attempt | None) -> Ending:
-        return Ending(ending.status, with_status(turn.call, ending.result))
+class ConsultWorkflow(Workflow):
+    def on_result(
+        self, claimed: ClaimedStep, outcome: StepOutcome, attempt: Attempt | None
+    ) -> StepOutcome:
+        return StepOutcome(outcome.status, with_status(claimed.call, outcome.result))
 
-    def advance(self, input: Json, steps: Sequence[SettledStep], age_s: float) -> Conclusion:
+    def advance(self, input: Json, steps: Sequence[SettledStep], age_s: float) -> RunOutcome:
         (step,) = steps
         if step.status != "succeeded":
             return unanswered(step)
         result, status = answer(step.result) | {"route": input["route"]}, step.result.agent_status
         if status and status.status == "BLOCKED":
-            blocked = RunError(code="blocked", message=str(obstacle(status, step.result.model)))
-            return Conclusion("failed", result, blocked)
-        return Conclusion("succeeded", result)
+            blocked = RunError(
+                code="blocked", message=str(blocked_reason(status, step.result.model))
+            )
+            return RunOutcome("failed", result, blocked)
+        return RunOutcome("succeeded", result)

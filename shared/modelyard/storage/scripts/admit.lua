@@ -1,14 +1,14 @@
 -- May one call go to a rung now? Returns {"go" | "open" | "cooling" | "full", milliseconds},
--- and with "go" also 1 if the breaker has no trouble left to remember.
+-- and with "go" also 1 if the breaker has no failure left to remember.
 --
 -- KEYS[1]  breaker: a hash of open_until, probe, probe_until and cool_until (a 429's shared wait)
 -- KEYS[2]  slots:   a sorted set of the provider's calls in flight, scored by when each lapses
 -- KEYS[3]  starts:  a sorted set of the provider's calls in the last minute, scored by start
--- KEYS[4]  buckets, KEYS[5]  troubled: as in report.lua
-local breaker, slots, starts, buckets, troubled = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+-- KEYS[4]  breakers, KEYS[5]  unhealthy: as in report.lua
+local breaker, slots, starts, breakers, unhealthy = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local call, probe_ms, slot_ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local max_slots, max_starts = tonumber(ARGV[4]), tonumber(ARGV[5]) -- 0 is no limit
-local bucket = ARGV[6]
+local breaker_key = ARGV[6]
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -46,8 +46,8 @@ end
 if open_until > 0 then -- half-open: this call is the one probe
   redis.call('HSET', breaker, 'probe', call, 'probe_until', now + probe_ms)
 end
-if redis.call('SISMEMBER', buckets, bucket) == 1 then
+if redis.call('SISMEMBER', breakers, breaker_key) == 1 then
   return {'go', 0}
 end
-redis.call('SREM', troubled, bucket)
+redis.call('SREM', unhealthy, breaker_key)
 return {'go', 0, 1}

@@ -12,8 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from modelyard.workflows.council.replies import number_in, text_in
-from modelyard.workflows.reply_json import objects_in
+from modelyard.workflows.json_replies import number_in, objects_in, text_in
 
 _LABEL = re.compile(r"(?:response[ _]?)?([a-z])", re.IGNORECASE)
 # The label must be all that the line says, bar a score: any more is a critique, not a ranking.
@@ -37,7 +36,7 @@ class Ballot:
         return (others - self.ranking.index(author)) / others
 
 
-class Standing(BaseModel):
+class Ranking(BaseModel):
     model: str
     rank: int
     borda_score: float | None
@@ -46,7 +45,7 @@ class Standing(BaseModel):
     vote_count: int
 
 
-def label(authors: Sequence[str], seed: str) -> dict[str, str]:
+def assign_labels(authors: Sequence[str], seed: str) -> dict[str, str]:
     """Authors by label, in an order that is the same whenever `seed` is."""
     shuffled = random.Random(seed).sample(authors, len(authors))
     return {f"Response {ascii_uppercase[place]}": name for place, name in enumerate(shuffled)}
@@ -69,10 +68,10 @@ def read_ballot(review: str, labels: Mapping[str, str]) -> Ballot | None:
     return None
 
 
-def count(authors: Sequence[str], ballots: Sequence[Ballot]) -> list[Standing]:
+def count_ballots(authors: Sequence[str], ballots: Sequence[Ballot]) -> list[Ranking]:
     """Best first, by Borda score, then by mean score, then by name."""
-    standings = [_standing(author, ballots) for author in authors]
-    standings.sort(
+    rankings = [_ranking(author, ballots) for author in authors]
+    rankings.sort(
         key=lambda each: (
             each.borda_score is None,
             -(each.borda_score or 0),
@@ -80,7 +79,7 @@ def count(authors: Sequence[str], ballots: Sequence[Ballot]) -> list[Standing]:
             each.model,
         )
     )
-    return [each.model_copy(update={"rank": rank}) for rank, each in enumerate(standings, 1)]
+    return [each.model_copy(update={"rank": rank}) for rank, each in enumerate(rankings, 1)]
 
 
 def _candidates(review: str) -> Iterable[tuple[Any, Any]]:
@@ -104,9 +103,9 @@ def _author(name: Any, labels: Mapping[str, str]) -> str | None:
     return labels.get(f"Response {written[1].upper()}") if written else None
 
 
-def _standing(author: str, ballots: Sequence[Ballot]) -> Standing:
+def _ranking(author: str, ballots: Sequence[Ballot]) -> Ranking:
     votes = [ballot for ballot in ballots if author in ballot.ranking]
-    return Standing(
+    return Ranking(
         model=author,
         rank=0,
         borda_score=_mean([ballot.points(author) for ballot in votes]),

@@ -6,11 +6,11 @@ from statistics import median
 
 from pydantic import BaseModel
 
-from modelyard.text import one_line
+from modelyard.base.text import one_line
 from modelyard.workflows.council.jury import Votes
-from modelyard.workflows.council.minutes import Minutes
-from modelyard.workflows.council.replies import Vote, prose_of
-from modelyard.workflows.council.speeches import Speech
+from modelyard.workflows.council.responses import MemberResponse
+from modelyard.workflows.council.state import CouncilState
+from modelyard.workflows.json_replies import Vote, prose_of
 
 _SHOWN = 3
 _ARGUMENT_CHARS = 600
@@ -27,29 +27,29 @@ class Dissent(BaseModel):
         return f"{self.model} {self.position}: {self.argument}"
 
 
-def find_dissent(minutes: Minutes, votes: Votes, decision: Vote | None) -> list[Dissent]:
-    return list(islice(chain(_outvoted(minutes, votes, decision), _low_scores(minutes)), _SHOWN))
+def find_dissent(council: CouncilState, votes: Votes, decision: Vote | None) -> list[Dissent]:
+    return list(islice(chain(_outvoted(council, votes, decision), _low_scores(council)), _SHOWN))
 
 
-def why_none(minutes: Minutes) -> str:
-    if minutes.peer_review:
+def why_none(council: CouncilState) -> str:
+    if council.peer_review:
         return "No outlier: no reviewer scored a draft well below the others."
     return "No peer review ran, so there are no scores to dissent from."
 
 
-def _outvoted(minutes: Minutes, votes: Votes, decision: Vote | None) -> Iterator[Dissent]:
+def _outvoted(council: CouncilState, votes: Votes, decision: Vote | None) -> Iterator[Dissent]:
     cast = list(votes.values())
     prevailing = decision or max(cast, key=cast.count, default=None)
-    for draft in minutes.drafts:
+    for draft in council.drafts:
         if (vote := votes.get(draft.member)) and vote != prevailing:
             yield _dissent(draft, f"voted {vote}", prose_of(draft.text))
 
 
-def _low_scores(minutes: Minutes) -> Iterator[Dissent]:
-    scored = [(each.speech, each.ballot.scores) for each in minutes.reviews if each.ballot]
+def _low_scores(council: CouncilState) -> Iterator[Dissent]:
+    scored = [(each.response, each.ballot.scores) for each in council.reviews if each.ballot]
     found = []
     for review, scores in scored:
-        for label, author in review.record.labels.items():
+        for label, author in review.meta.labels.items():
             others = [each[author] for by, each in scored if by is not review and author in each]
             if author in scores and others and scores[author] <= median(others) - _WELL_BELOW:
                 position = (
@@ -72,6 +72,6 @@ def _passage(review: str, label: str) -> str:
     return " ".join(paragraphs[start : start + 1 + is_a_heading])
 
 
-def _dissent(speech: Speech, position: str, argument: str) -> Dissent:
-    shown = one_line(argument or speech.text, _ARGUMENT_CHARS)
-    return Dissent(model=speech.member, position=position, argument=shown)
+def _dissent(response: MemberResponse, position: str, argument: str) -> Dissent:
+    shown = one_line(argument or response.text, _ARGUMENT_CHARS)
+    return Dissent(model=response.member, position=position, argument=shown)

@@ -4,17 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BaseModel,
-    Field,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    WrapValidator,
-)
+from pydantic import BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from modelyard.errors import InvalidRequest
-from modelyard.validation import Strict, explain
-from modelyard.workflows.council.tags import holds_a_tag, tagged
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.validation import Strict, explain
+from modelyard.workflows.council.prompts import holds_a_tag, tagged
 
 Strength = Literal["informational", "blocking"]
 
@@ -55,7 +49,7 @@ def _checked(value: Any, validate: ValidatorFunctionWrapHandler) -> Sequence[Evi
 Evidence = Annotated[tuple[EvidenceItem, ...], Field(max_length=1000), WrapValidator(_checked)]
 
 
-class Exhibit(BaseModel):
+class SelectedEvidence(BaseModel):
     """An item of evidence as a run holds it."""
 
     evidence_id: str
@@ -71,23 +65,25 @@ class Exhibit(BaseModel):
         return self.strength == "blocking"
 
 
-def admit(items: Sequence[EvidenceItem], budget: int, *, may_block: bool) -> list[Exhibit]:
+def select_evidence(
+    items: Sequence[EvidenceItem], budget: int, *, may_block: bool
+) -> list[SelectedEvidence]:
     """Items are kept or dropped whole, and one that blocks is never dropped."""
-    exhibits = [
-        Exhibit(**item.model_dump() | {"evidence_id": id}, request_index=index, kept=False)
+    evidence = [
+        SelectedEvidence(**item.model_dump() | {"evidence_id": id}, request_index=index, kept=False)
         for index, (id, item) in enumerate(zip(_ids(items), items, strict=True))
     ]
-    exhibits.sort(key=lambda each: (not each.blocks, each.source, each.evidence_id))
-    for exhibit in exhibits:
+    evidence.sort(key=lambda each: (not each.blocks, each.source, each.evidence_id))
+    for selected in evidence:
         if not may_block:
-            exhibit.strength = "informational"
-        if exhibit.blocks or len(exhibit.content) <= budget:
-            exhibit.kept = True
-            budget -= len(exhibit.content)
-    return exhibits
+            selected.strength = "informational"
+        if selected.blocks or len(selected.content) <= budget:
+            selected.kept = True
+            budget -= len(selected.content)
+    return evidence
 
 
-def with_evidence(prompt: str, exhibits: Sequence[Exhibit]) -> str:
+def with_evidence(prompt: str, evidence: Sequence[SelectedEvidence]) -> str:
     shown = [
         tagged(
             "evidence_item",
@@ -97,19 +93,19 @@ def with_evidence(prompt: str, exhibits: Sequence[Exhibit]) -> str:
             format=each.format,
             strength=each.strength,
         )
-        for each in exhibits
+        for each in evidence
         if each.kept
     ]
     return "\n\n".join([prompt, _PREAMBLE, *shown]) if shown else prompt
 
 
-def kept_chars(exhibits: Sequence[Exhibit]) -> int:
-    return sum(len(each.content) for each in exhibits if each.kept)
+def kept_chars(evidence: Sequence[SelectedEvidence]) -> int:
+    return sum(len(each.content) for each in evidence if each.kept)
 
 
-def evidence_warnings(exhibits: Sequence[Exhibit]) -> list[str]:
+def evidence_warnings(evidence: Sequence[SelectedEvidence]) -> list[str]:
     warnings = []
-    for each in exhibits:
+    for each in evidence:
         name = f"{each.evidence_id} ({each.source})"
         if not each.kept:
             size = len(each.content)

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from modelyard.workflows.council.minutes import Minutes
-from modelyard.workflows.council.replies import (
-    Unreadable,
+from modelyard.workflows.council.state import CouncilState
+from modelyard.workflows.json_replies import (
+    UnusableReply,
     Vote,
     number_in,
     own_object,
@@ -19,7 +19,7 @@ from modelyard.workflows.council.replies import (
 
 Votes = Mapping[str, Vote]
 
-MEMBERS_CHARGE = """\
+JUROR_INSTRUCTIONS = """\
 You sit on a jury that must approve or reject what the user puts to it; for a question, approved \
 means yes. Give your reasons, then end with JSON: {"verdict": "approved" or "rejected"}"""
 _RULE = """\
@@ -45,16 +45,16 @@ def read_ruling(reply: str, shown: str) -> Ruling:
     found = own_object(reply, "verdict", shown)
     verdict, confidence = vote_in(found["verdict"]), number_in(found.get("confidence"), 0, 1)
     if verdict is None:
-        raise Unreadable('its "verdict" is neither "approved" nor "rejected"')
+        raise UnusableReply('its "verdict" is neither "approved" nor "rejected"')
     if confidence is None:
-        raise Unreadable('its "confidence" is not a number from 0 to 1')
+        raise UnusableReply('its "confidence" is not a number from 0 to 1')
     return Ruling(verdict=verdict, confidence=confidence, rationale=text_in(found.get("rationale")))
 
 
-def votes_in(minutes: Minutes, shown: str) -> dict[str, Vote]:
+def votes_in(council: CouncilState, shown: str) -> dict[str, Vote]:
     votes = {}
-    for draft in minutes.drafts:
-        with suppress(Unreadable):
+    for draft in council.drafts:
+        with suppress(UnusableReply):
             if vote := vote_in(own_object(draft.text, "verdict", shown)["verdict"]):
                 votes[draft.member] = vote
     return votes
@@ -70,19 +70,19 @@ def describe_votes(votes: Votes) -> str:
     return f"The members voted: {cast}." if votes else "No member cast a vote."
 
 
-def charge(tie_breaker: bool, votes: Votes, minutes: Minutes) -> str:
+def chairman_instructions(tie_breaker: bool, votes: Votes, council: CouncilState) -> str:
     parts = [describe_votes(votes)]
     if tie_breaker or is_split(votes):
-        best = ", ".join(each.model for each in minutes.standings[:3])
-        leaders = f"The top drafts are by {best}. " if minutes.peer_review else ""
+        best = ", ".join(each.model for each in council.rankings[:3])
+        leaders = f"The top drafts are by {best}. " if council.peer_review else ""
         parts.append(f"{leaders}Yours is the deciding vote.")
     return " ".join([*parts, _RULE])
 
 
 def verdict_of(
-    ruling: Ruling, tie_breaker: bool, votes: Votes, minutes: Minutes, dissent: str | None
+    ruling: Ruling, tie_breaker: bool, votes: Votes, council: CouncilState, dissent: str | None
 ) -> JuryVerdict:
-    scores = [each.borda_score for each in minutes.standings if each.borda_score is not None]
+    scores = [each.borda_score for each in council.rankings if each.borda_score is not None]
     return JuryVerdict(
         **ruling.model_dump(),
         verdict_type="tie_breaker" if tie_breaker or is_split(votes) else "binary",

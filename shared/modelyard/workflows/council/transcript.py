@@ -12,15 +12,16 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from modelyard.runs.model import UNSETTLED, Json, RunStatus, SettledStep
-from modelyard.runs.workflow import Conclusion
-from modelyard.workflows.council.speeches import stage_of
+from modelyard.base.validation import Json
+from modelyard.domain.runs import UNSETTLED, RunStatus, SettledStep
+from modelyard.engine.workflow import RunOutcome
+from modelyard.workflows.council.responses import stage_of
 from modelyard.workflows.council.usage import STAGE_NAMES
 
 HASH = "integrity_hash"
 
 
-class Entry(BaseModel):
+class AuditEntry(BaseModel):
     """A line in the list of transcripts."""
 
     verification_id: str
@@ -50,8 +51,8 @@ def stages_of(input: Json, steps: Sequence[SettledStep], result: Json | None) ->
             entry |= step.result.model_dump(exclude_defaults=True)
             stages.setdefault(name, {}).setdefault("calls", []).append(entry)
     if result is not None:
-        for name, tally in result["usage"]["by_stage"].items():
-            stages.setdefault(name, {})["usage"] = tally
+        for name, usage in result["usage"]["by_stage"].items():
+            stages.setdefault(name, {})["usage"] = usage
         if "stage3" in stages:
             stages["stage3"]["aggregate"] = result["rankings"]
         stages["result"] = {key: value for key, value in result.items() if key != HASH}
@@ -66,7 +67,7 @@ def hash_of(stages: dict[str, Json]) -> str:
     return digest.hexdigest()
 
 
-def sealed(conclusion: Conclusion, input: Json, steps: Sequence[SettledStep]) -> Conclusion:
+def with_hash(conclusion: RunOutcome, input: Json, steps: Sequence[SettledStep]) -> RunOutcome:
     """The hash goes into the result, so that the two are written together."""
     result = conclusion.result or {}
     return replace(conclusion, result=result | {HASH: hash_of(stages_of(input, steps, result))})

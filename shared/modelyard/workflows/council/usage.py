@@ -6,16 +6,16 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from modelyard.gateway.calls import Attempt
-from modelyard.runs.model import SettledStep
-from modelyard.runs.views import StepView
-from modelyard.text import dollars
-from modelyard.workflows.council.speeches import stage_of
+from modelyard.base.text import dollars
+from modelyard.domain.calls import Attempt
+from modelyard.domain.runs import SettledStep
+from modelyard.domain.views import StepView
+from modelyard.workflows.council.responses import stage_of
 
 STAGE_NAMES = {"screen": "screening", "draft": "stage1", "review": "stage2", "chair": "stage3"}
 
 
-class Tally(BaseModel):
+class UsageSummary(BaseModel):
     input_tokens: int
     output_tokens: int
     cached_tokens: int
@@ -57,11 +57,11 @@ class Tally(BaseModel):
         return line
 
 
-class Usage(BaseModel):
+class CouncilUsage(BaseModel):
     summary: str
-    total: Tally
-    by_model: dict[str, Tally]
-    by_stage: dict[str, Tally]
+    total: UsageSummary
+    by_model: dict[str, UsageSummary]
+    by_stage: dict[str, UsageSummary]
 
     @classmethod
     def of(cls, steps: Sequence[SettledStep] | Sequence[StepView]) -> Self:
@@ -71,10 +71,10 @@ class Usage(BaseModel):
             if step.attempts and (stage := STAGE_NAMES.get(stage_of(step.id))):
                 by_model[step.title] += step.attempts
                 by_stage[stage] += step.attempts
-        total = Tally.of([attempt for made in by_stage.values() for attempt in made])
+        total = UsageSummary.of([attempt for attempts in by_stage.values() for attempt in attempts])
         return cls(
             summary=f"Council usage: {total}",
             total=total,
-            by_model={name: Tally.of(made) for name, made in by_model.items()},
-            by_stage={name: Tally.of(made) for name, made in by_stage.items()},
+            by_model={name: UsageSummary.of(attempts) for name, attempts in by_model.items()},
+            by_stage={name: UsageSummary.of(attempts) for name, attempts in by_stage.items()},
         )

@@ -1,0 +1,101 @@
+"""`modelyard plan`: from a file to a routed plan, and from there to a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.parsing import parse_json, parse_yaml
+from modelyard.domain.views import RunView
+from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
+from modelyard_cli import options
+from modelyard_cli.options import text_in
+from modelyard_cli.output import print_err, print_json, print_plan, print_run
+from modelyard_cli.session import Session, exit_with, in_session
+
+_PLAN_PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
+
+
+def plan(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Requirements as text, or a .json or .yaml plan.")
+    ],
+    run: Annotated[bool, typer.Option("--run", help="Run the plan after showing it.")] = False,
+    repo: options.Repo = None,
+    verify: options.Verify = False,
+    unattended: options.Unattended = True,
+    local_only: options.LocalOnly = False,
+    max_cost: options.MaxCost = None,
+    deadline: options.Deadline = None,
+    background: options.Background = False,
+    idempotency_key: options.IdempotencyKey = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show a plan's tasks and routes; with --run, run it."""
+
+    if background and not run:
+        raise InvalidRequest("--background leaves a run going, so it needs --run")
+    routing = {"unattended": unattended, "local_only": local_only}
+    terms = {"deadline_s": deadline, "background": background}
+    PlanCommand(
+        file,
+        run,
+        routing,
+        {"verify": verify, "repo_path": options.absolute(repo)},
+        terms,
+        max_cost,
+        idempotency_key,
+        as_json,
+    ).execute()
+
+
+@dataclass(frozen=True)
+class PlanCommand:
+    file: Path
+    run: bool
+    # Fields for every request; for those that take the plan; and for the run alone.
+    routing: dict[str, Any]
+    handling: dict[str, Any]
+    terms: dict[str, Any]
+    max_cost: float | None
+    idempotency_key: str | None
+    as_json: bool
+
+    def execute(self) -> None:
+        text = text_in(self.file, "requirements or a plan")
+        written = None
+        if parse := _PLAN_PARSERS.get(self.file.suffix.lower()):
+            written = PREVIEW.parse({"plan": parse(text, str(self.file))}).plan
+        if run := in_session(lambda session: self._work(session, text, written)):
+            print_run(run, as_json=self.as_json)
+            exit_with(run)
+
+    async def _work(self, session: Session, text: str, plan: Any) -> RunView | None:
+        routing, budget = self.routing, self.max_cost
+        if plan is None:
+            print_err(f"Splitting {self.file} into tasks...")
+            key = self.idempotency_key and f"{self.idempotency_key}/split"
+            split = await session.run(
+                ANALYZE, requirements=text, max_cost_usd=budget, idempotency_key=key, **routing
+            )
+            if split.status != "succeeded":
+                return split
+            plan = split.result
+            # The cap is on the whole command.
+            budget = budget and max(0.0, budget - (split.cost_usd or 0.0))
+        routed = await session.call(PREVIEW, plan=plan, **routing, **self.handling)
+        if self.as_json and not self.run:
+            print_json(routed)
+        elif not self.as_json:
+            print_plan(routed, aside=self.run)
+        if not self.run:
+            return None
+        return await session.run(
+            EXECUTE,
+            plan=plan,
+            max_cost_usd=budget,
+            idempotency_key=self.idempotency_key,
+            **routing | self.handling | self.terms,
+        )

@@ -1,0 +1,89 @@
+"""`codex exec`."""
+
+import json
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from modelyard.agent.cli.driver import CliDriver
+from modelyard.agent.cli.process import ProcessExit
+from modelyard.base.text import json_or_none
+from modelyard.domain.messages import TokenUsage
+
+_ALWAYS = (
+    *("exec", "--json", "--skip-git-repo-check"),
+    *("-c", "approval_policy=never"),
+    *("-c", "shell_environment_policy.inherit=core"),
+    *("-c", "sandbox_workspace_write.network_access=false"),
+    *("-c", "sandbox_workspace_write.exclude_slash_tmp=true"),
+    *("-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true"),
+    "--disable=unbounded_connection_retries",
+    *("--disable=plugins", "--disable=apps"),
+)
+
+
+class CodexDriver(CliDriver):
+    probe = ("login", "status")
+    login_advice = "run `codex login`"
+    _finished = False
+
+    def arguments(self) -> list[str]:
+        options = self.options
+        flags = [*_ALWAYS, f"--sandbox={'workspace-write' if options.writes else 'read-only'}"]
+        # MCP servers run outside the sandbox, and one of them may well be Modelyard.
+        for server in self._mcp_servers():
+            flags += ["-c", f"mcp_servers.{server}.enabled=false"]
+        if self.model:
+            flags.append(f"--model={self.model}")
+        if self.effort:
+            flags += ["-c", f"model_reasoning_effort={self.effort}"]
+        if options.output_schema:
+            (schema := self.scratch / "schema.json").write_text(json.dumps(options.output_schema))
+            flags.append(f"--output-schema={schema}")
+        if self.target and options.review and options.review.own_reviewer:
+            base = self.target.base
+            return [*flags, "review", f"--base={base}" if base else "--uncommitted"]
+        return [*flags, "resume", "--", options.thread.id, "-"] if options.thread else [*flags, "-"]
+
+    def read(self, line: bytes) -> None:
+        match json_or_none(line):
+            case {"type": "thread.started", "thread_id": str(thread)}:
+                self.sink.thread = thread
+            case {"type": "item.started", "item": {"command": str(command)}}:
+                self.sink.on_progress(f"running {command}")
+            case {"type": "item.completed", "item": dict(item)}:
+                self._read_item(item)
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                self.error = message
+            case {"type": "turn.completed"} as turn:
+                self._finished = True
+                self._read_usage(turn.get("usage"))
+
+    def finish(self, exit: ProcessExit) -> None:
+        if not (self._finished or self.error or exit.code):
+            self.error = "it stopped before its turn was over"
+        if self.options.writes:  # its edits are the work, and it need not say anything
+            self.answer = self.answer.strip() or "Codex finished without a message."
+
+    def _read_item(self, item: dict[str, Any]) -> None:
+        match item:
+            case {"type": "agent_message", "text": str(text)}:
+                self.answer = text
+            case {"type": "file_change", "changes": list(changes)}:
+                paths = (str(each.get("path")) for each in changes if isinstance(each, dict))
+                self.sink.on_progress(f"changed {', '.join(Path(path).name for path in paths)}")
+
+    def _read_usage(self, usage: Any) -> None:
+        match usage:
+            # A review reports nothing but zeros.
+            case {"input_tokens": int(read), "output_tokens": int(written)} if read > 0:
+                if earlier := self.options.thread:  # the figures are the whole thread's
+                    read, written = read - earlier.input_tokens, written - earlier.output_tokens
+                self.usage = TokenUsage(max(read, 0), max(written, 0))
+
+    def _mcp_servers(self) -> list[str]:
+        home = Path(self.env.get("CODEX_HOME") or Path(self.env.get("HOME", "/"), ".codex"))
+        with suppress(OSError, ValueError):  # Codex itself says what is wrong with the file
+            return list(tomllib.loads((home / "config.toml").read_text()).get("mcp_servers", ()))
+        return []

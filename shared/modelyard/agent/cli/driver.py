@@ -1,0 +1,69 @@
+"""What the CLIs have in common: each is given arguments, and is read a line at a time."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from modelyard.agent.cli.process import ProcessExit
+from modelyard.domain.messages import TokenUsage
+from modelyard.domain.repos import AgentOptions
+from modelyard.providers import failures
+from modelyard.providers.base import ProgressSink
+from modelyard.workspace.changes import ReviewTarget
+
+_CAUSES: dict[type[failures.ProviderFailure], re.Pattern[str]] = {
+    failures.AuthFailed: re.compile(
+        r"\b40[13]\b|not logged in|log ?in\b|authenticat|auth method", re.I
+    ),
+    # A CLI has retried a 429 by itself before it gives up.
+    failures.NoBalance: re.compile(r"\b429\b|usage limit|quota", re.I),
+    failures.PromptTooLong: re.compile(r"context[ _](length|window)|too long", re.I),
+    failures.CallerFault: re.compile(r"\b40[04]\b|invalid_request|model .{0,80}not", re.I),
+}
+
+
+@dataclass
+class CliDriver(ABC):
+    """One run of a CLI. `scratch` is for files of ours, and is not the folder that it works in."""
+
+    # Asks, at no cost, whether the CLI can work.
+    probe: ClassVar[tuple[str, ...]] = ("--version",)
+    login_advice: ClassVar[str] = "start it by hand, and log in"
+
+    model: str
+    effort: str | None
+    options: AgentOptions
+    target: ReviewTarget | None
+    scratch: Path
+    env: Mapping[str, str]
+    sink: ProgressSink
+
+    answer: str = ""
+    usage: TokenUsage | None = None
+    error: str | None = None
+
+    @classmethod
+    def takes_a_repo(cls, options: AgentOptions) -> bool:
+        return True
+
+    @abstractmethod
+    def arguments(self) -> list[str]:
+        """A value is joined to its flag with `=`, so that it cannot be read as another flag."""
+
+    @abstractmethod
+    def read(self, line: bytes) -> None: ...
+
+    def finish(self, exit: ProcessExit) -> None:  # noqa: B027
+        """Take in whatever the CLI gives only at its end."""
+
+    def check(self, exit: ProcessExit) -> None:
+        if exit.code or self.error:
+            cause = self.error or " ".join(exit.stderr.split())[-300:] or "no reason given"
+            kinds = (kind for kind, signs in _CAUSES.items() if signs.search(cause))
+            kind = next(kinds, failures.ProviderUnavailable)
+            raise kind(f"exit {exit.code}: {cause}", usage=self.usage)
+        if not self.answer.strip():
+            raise failures.EmptyAnswer("the CLI gave no answer", usage=self.usage)

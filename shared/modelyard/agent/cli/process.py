@@ -1,0 +1,118 @@
+"""The one way in which an agent CLI is started, fed, bounded and ended."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import cast
+
+from modelyard.providers import failures
+
+MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+_KEPT_ERROR_BYTES = 16 * 1024
+_INHERITED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LANG", "LC_ALL", "TZ"),
+    # A login may be kept in the desktop's keyring.
+    *("XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+)
+# It is told a process group, and ends that group when its own input closes. The kernel closes
+# that input when this process dies, so kill -9 is dealt with just as a cancel is.
+_WATCHDOG = """
+read group || exit
+read _
+kill -s TERM -- "-$group" || exit
+tenths=0
+while [ $((tenths += 1)) -le 50 ]; do kill -s 0 -- "-$group" || exit; sleep 0.1; done
+kill -s KILL -- "-$group"
+"""
+
+
+@dataclass(frozen=True)
+class ProcessExit:
+    code: int
+    stderr: str
+
+
+def minimal_environment() -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return inherited | {"NO_COLOR": "1", "NO_BROWSER": "true"}
+
+
+async def run_process(
+    command: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    stdin: str,
+    on_line: Callable[[bytes], None],
+) -> ProcessExit:
+    """However this ends, by a cancel or a timeout too, the command's whole group has ended."""
+    watchdog = await asyncio.create_subprocess_exec(
+        "/bin/sh", "-c", _WATCHDOG,
+        stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL,
+        env={"PATH": os.environ.get("PATH", os.defpath)}, start_new_session=True,
+    )  # fmt: skip
+    watchdog_stdin, output = cast(asyncio.StreamWriter, watchdog.stdin), _Output(on_line)
+
+    async def end_group() -> None:
+        watchdog_stdin.close()
+        await watchdog.wait()
+
+    try:
+        process, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: output, *command, cwd=folder, env=env, start_new_session=True
+        )
+    except BaseException as error:
+        await end_group()
+        if isinstance(error, OSError):
+            raise failures.ProviderUnavailable(f"cannot start {command[0]}: {error}") from None
+        raise
+    with closing(process):
+        try:
+            watchdog_stdin.write(f"{process.get_pid()}\n".encode())
+            prompt = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
+            prompt.write(stdin.encode())
+            prompt.close()  # after the write, and a CLI waits for that
+            # Not for its output to close, which a child left in the background would hold open.
+            await output.over.wait()
+        finally:
+            await end_group()
+        await asyncio.wait([output.closed], timeout=1)
+        if output.size > MAX_OUTPUT_BYTES:
+            raise failures.BrokenReply("the CLI's output is over the limit of 64 MB")
+        return ProcessExit(process.get_returncode() or 0, output.stderr.decode(errors="replace"))
+
+
+class _Output(asyncio.SubprocessProtocol):
+    def __init__(self, on_line: Callable[[bytes], None]) -> None:
+        self.size, self.stderr = 0, b""
+        self.over = asyncio.Event()
+        self.closed: asyncio.Future[None] = asyncio.Future()
+        self._on_line, self._line = on_line, bytearray()
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        chunk = cast(bytes, data)
+        self.size += len(chunk)
+        if self.size > MAX_OUTPUT_BYTES:
+            self.over.set()
+        elif fd == 2:
+            self.stderr = (self.stderr + chunk)[-_KEPT_ERROR_BYTES:]
+        else:
+            *ended, rest = chunk.split(b"\n")
+            for part in ended:
+                self._on_line(bytes(self._line + part))
+                self._line.clear()
+            self._line += rest
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1 and self._line and self.size <= MAX_OUTPUT_BYTES:
+            self._on_line(bytes(self._line))
+
+    def process_exited(self) -> None:
+        self.over.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set_result(None)

@@ -1,1 +1,0 @@
-"""Role prompts, and the status line with which a role ends its answer."""

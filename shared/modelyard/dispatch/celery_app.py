@@ -1,0 +1,87 @@
+"""The Celery settings and names that front-ends, workers and Flower share."""
+
+from contextlib import suppress
+from typing import Any
+
+from celery import Celery, states
+from celery.backends.redis import RedisBackend
+from kombu.exceptions import KombuError
+from kombu.transport import redis as redis_transport
+from redis import RedisError
+
+RUN_STEP = "modelyard.run_step"
+CLOSE_PHASE = "modelyard.close_phase"
+CHECK_PROVIDERS = "modelyard.check_providers"
+
+COMMON_QUEUE = "modelyard"
+# What runs no prompt, so that every worker may take it, one user's own too.
+PHASES_QUEUE = "modelyard.phases"
+# On Redis, a lower number is taken first.
+INTERACTIVE, BULK = 0, 9
+
+
+def provider_queue(provider: str) -> str:
+    return f"modelyard.provider.{provider}"
+
+
+def node_name(worker: str) -> str:
+    return f"modelyard@{worker}"
+
+
+def worker_queue(worker: str) -> str:
+    return f"modelyard.worker.{worker}"
+
+
+class StepFailed(Exception):
+    """Marks a task as failed in Flower. To its chord, the step has settled like any other."""
+
+
+class ChordBackend(RedisBackend):
+    def on_chord_part_return(
+        self, request: Any, state: str, result: Any, *more: Any, **options: Any
+    ) -> None:
+        if isinstance(result, StepFailed):  # a failure in the header would skip the callback
+            state, result = states.SUCCESS, None
+        # Celery answers an error here by coming here again, and the second one escapes its pool,
+        # which then counts the thread as busy for ever. The sweep closes the phase instead.
+        with suppress(KombuError, RedisError, OSError):
+            super().on_chord_part_return(request, state, result, *more, **options)
+
+
+def create_celery(redis_url: str) -> Celery:
+    # Kombu puts unacknowledged messages back when a channel closes, and crashes the worker if that
+    # is because Redis has gone. The sweep sends them again in any case.
+    redis_transport.Channel.do_restore = False
+    backend = f"{__name__}:{ChordBackend.__name__}+{redis_url}"
+    app = Celery("modelyard", broker=redis_url, backend=backend, set_as_current=False)
+    app.conf.update(
+        task_default_queue=COMMON_QUEUE,
+        # The lease in SQL is what guards a step. Late acks would only redeliver long ones.
+        task_acks_late=False,
+        task_ignore_result=True,  # chords still fire
+        task_send_sent_event=True,
+        task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
+        worker_send_task_events=True,
+        worker_prefetch_multiplier=1,
+        worker_disable_prefetch=True,
+        worker_enable_prefetch_count_reduction=False,
+        worker_redirect_stdouts=False,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options={
+            # The sweep stands in for it, and an ack that outlives its connection ends the worker.
+            "ack_emulation": False,
+            "priority_steps": [INTERACTIVE, BULK],
+            "socket_timeout": 5,
+            "socket_connect_timeout": 2,
+            "socket_keepalive": True,
+        },
+        redis_max_connections=1000,
+        redis_socket_timeout=5,
+        redis_socket_connect_timeout=2,
+        result_backend_thread_safe=True,
+        # A chord that Redis has lost is closed by the sweep, so nothing is gained by insisting.
+        result_backend_transport_options={"retry_policy": {"max_retries": 1}},
+        result_chord_expires=86400,
+    )
+    return app

@@ -1,0 +1,136 @@
+"""What the chain loop is asked to do, and what it leaves behind."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from modelyard.domain.messages import Message
+from modelyard.domain.repos import AgentOptions, RepoLocation
+from modelyard.domain.rungs import Effort, Rung
+from modelyard.domain.tasks import TaskType
+
+
+class ChatPayload(BaseModel):
+    """A caller's own request, for a worker to relay. A stream goes to a channel, with a ticket."""
+
+    body: dict[str, Any]
+    stream_to: tuple[str, str] | None = None
+
+
+class Call(BaseModel):
+    """One prompt and the chain to take it down. `model` is the name that the chain came from."""
+
+    model: str
+    chain: list[Rung]
+    text: str
+    max_tokens: int
+    system: str = ""
+    history: tuple[Message, ...] = ()
+    effort: Effort | None = None
+    task_type: TaskType | None = None
+    # For the whole walk, retries and fallback included.
+    timeout_s: float | None = None
+    # For a call that no other model may answer, so that a 5xx is worth a retry.
+    retry_unavailable: bool = False
+    location: RepoLocation | None = None
+    agent_options: AgentOptions | None = None
+    chat: ChatPayload | None = None
+
+    @property
+    def edits_in_place(self) -> bool:
+        """Such a call is never made twice unasked: the first may have left half of its edits."""
+        return self.agent_options is not None and self.agent_options.edits_in_place
+
+
+class ChainCursor(BaseModel):
+    """How far down its chain a call has come. It is stored, so another worker can carry on."""
+
+    rungs: list[Rung]
+    location: RepoLocation | None = None
+    retries: int = 0
+    throttles: int = 0
+    reasons: list[str] = Field(default_factory=list)
+    met_a_failure: bool = False
+    met_an_unknown_price: bool = False
+
+    def skip(self, reason: str) -> None:
+        self.rungs = self.rungs[1:]
+        self.retries = self.throttles = 0
+        if reason not in self.reasons:
+            self.reasons.append(reason)
+
+
+class Attempt(BaseModel):
+    """One call to one rung. `cost_usd` is null when the model's price is unknown."""
+
+    id: str
+    model: str
+    task_type: TaskType | None
+    outcome: str
+    error: str | None
+    worker: str
+    started_at: float
+    latency_ms: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    estimated: bool
+    cached_tokens: int = 0
+    # Whether the cost is the provider's own figure, and not worked out from a price.
+    cost_reported: bool = False
+    # An agent CLI's conversation.
+    thread: str | None = None
+
+
+class AttemptVerdict(BaseModel):
+    """Whether the answer that an attempt gave passed verification."""
+
+    attempt_id: str
+    model: str
+    task_type: TaskType | None
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Answered:
+    model: str
+    text: str
+    cut_short: bool = False
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HandedBack:
+    """The chain came to the caller. `reason` is None when that was its first rung."""
+
+    use_model: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class ChainExhausted:
+    reason: str
+
+
+@dataclass(frozen=True)
+class OverBudget:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Conflicted:
+    reason: str
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Not here, or not now: the step goes back to a queue and holds nothing while it waits."""
+
+    wait_s: float
+    elsewhere: bool = False
+
+
+CallOutcome = Answered | HandedBack | ChainExhausted | OverBudget | Conflicted | Deferred

@@ -1,0 +1,32 @@
+"""TODO."""
+
+from typing import Literal, NamedTuple, Self
+
+Effort = Literal["low", "medium", "high", "xhigh"]
+Tier = Literal["cheap", "default", "frontier"]
+# "options" is whatever else the chat protocol has and a CLI has not, such as response_format.
+Ability = Literal["tools", "images", "options"]
+
+LOCAL = "local"
+CALLER = "caller"
+GIT = "git"
+CODEX = "codex"
+
+
+class Rung(NamedTuple):
+    """One choice in a chain. A rung of `caller` is a hand-back; of `git`, a chore."""
+
+    provider: str
+    model: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        provider, _, model = text.partition(":")
+        return cls(provider, model)
+
+    def covers(self, answered: Rung) -> bool:
+        """With no model id, a rung stands for whichever model its provider picks."""
+        return self.provider == answered.provider and self.model in ("", answered.model)
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.model}"

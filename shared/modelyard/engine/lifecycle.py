@@ -1,0 +1,274 @@
+"""A run from its submission to its end: phases close, the workflow speaks, or it is stopped."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import structlog
+from sqlalchemy import Connection, bindparam, func, insert, select, update
+
+from modelyard.base.errors import Conflict
+from modelyard.base.validation import Json
+from modelyard.domain.runs import (
+    ACTIVE,
+    UNSETTLED,
+    RunError,
+    RunSpec,
+    RunStatus,
+    SettledStep,
+    StepSpec,
+    SubmitOptions,
+)
+from modelyard.engine.graph import layers
+from modelyard.engine.queries import attempts_by_step
+from modelyard.engine.scheduling import UNCLAIMED, call_columns, enqueue_ready, open_phases
+from modelyard.engine.unit_of_work import (
+    RUN_COLUMNS,
+    SETTLED_STEP_COLUMNS,
+    STEPS_OF_THE_RUN,
+    RunRow,
+    UnitOfWork,
+    settled_step,
+)
+from modelyard.engine.workflow import AddSteps, RunOutcome, Workflow
+from modelyard.storage.database import AnyRow
+from modelyard.storage.dialects import NOW, upsert
+from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
+
+# No key of a caller's has a tab in it.
+_DUPLICATE_KEY = "twin\t"
+
+_INSERT_RUN = upsert(
+    runs,
+    lambda new: (
+        new.values(status="queued", steps_settled=0, cost_usd=0.0, unpriced_attempts=0)
+        .values(created_at=NOW, deadline_at=NOW + bindparam("allowed_s"))
+        .on_conflict_do_nothing(index_elements=["owner", "idempotency_key"])
+        .returning(*RUN_COLUMNS)
+    ),
+)
+_INSERT_TEXTS = insert(run_texts)
+_INSERT_STEPS = insert(steps)
+_TEXTS_OF_THE_RUN = run_texts.c.run_id == bindparam("run")
+_INPUT = select(run_texts.c.input).where(_TEXTS_OF_THE_RUN)
+STORE_RESULT = update(run_texts).where(_TEXTS_OF_THE_RUN)
+_SETTLED_STEPS = (
+    select(*SETTLED_STEP_COLUMNS, steps.c.depth).where(STEPS_OF_THE_RUN).order_by(steps.c.position)
+)
+
+_IS_OPEN = phases.c.closed_by.is_(None)
+_AN_OPEN_PHASE = select(phases.c.id).where(phases.c.run_id == bindparam("run"), _IS_OPEN).limit(1)
+_MEMBERS = steps.c.phase_id == bindparam("phase")
+# A subquery for each step, because a join lets the planner scan the whole run for each phase.
+_STEP_COST = select(func.sum(attempts.c.cost_usd)).where(
+    attempts.c.run_id == steps.c.run_id, attempts.c.step_id == steps.c.id
+)
+_CLOSE_PHASE = (
+    update(phases)
+    .where(phases.c.id == bindparam("phase"), phases.c.unsettled == 0, _IS_OPEN)
+    .values(
+        due_at=None,
+        succeeded=select(func.count())
+        .where(_MEMBERS, steps.c.status == "succeeded")
+        .scalar_subquery(),
+        cost_usd=select(func.coalesce(func.sum(_STEP_COST.scalar_subquery()), 0.0))
+        .select_from(steps)
+        .where(_MEMBERS)
+        .scalar_subquery(),
+    )
+    .returning(phases.c.number)
+)
+
+log = structlog.get_logger()
+
+
+def submit(unit: UnitOfWork, spec: RunSpec, options: SubmitOptions) -> str:
+    deadline_s = options.deadline_s or unit.limits.deadline_s
+    if options.deduplicate and options.idempotency_key is None:
+        options = replace(options, idempotency_key=f"{_DUPLICATE_KEY}{options.request_hash}")
+    row = unit.sql.execute(
+        _INSERT_RUN[unit.sql.dialect.name],
+        {
+            "id": spec.id,
+            "kind": spec.kind,
+            "title": spec.title,
+            "owner": options.owner,
+            "executor_id": unit.executor_id,
+            "interactive": spec.interactive,
+            "steps_total": len(spec.steps),
+            "max_cost_usd": options.max_cost_usd,
+            "idempotency_key": options.idempotency_key,
+            "request_hash": options.request_hash,
+            "deadline_s": deadline_s,
+            "allowed_s": deadline_s,
+        },
+    ).first()
+    if row is None:
+        # A twin that has just ended has given up its key.
+        return earlier_submission(unit.sql, options) or submit(unit, spec, options)
+    run = RunRow(*row)
+    texts = {"run_id": run.id, "context": spec.context, "input": spec.input}
+    unit.sql.execute(_INSERT_TEXTS, texts)
+    if spec.steps:
+        _add_steps(unit, run, spec.steps, first_position=0, first_depth=1)
+    elif locked := unit.lock_run(run.id):
+        advance_if_idle(unit, locked)
+    return run.id
+
+
+def earlier_submission(sql: Connection, options: SubmitOptions) -> str | None:
+    """The run that this idempotency key has already started, if any."""
+    earlier = sql.execute(
+        select(runs.c.id, runs.c.request_hash).where(
+            runs.c.owner == options.owner, runs.c.idempotency_key == options.idempotency_key
+        )
+    ).first()
+    if earlier and earlier.request_hash != options.request_hash:
+        raise Conflict(
+            f"this idempotency key started run {earlier.id} with another request; use a new key"
+        )
+    return earlier.id if earlier else None
+
+
+def close_phase(
+    unit: UnitOfWork, run_id: str, phase_id: str, by: Literal["callback", "sweep"]
+) -> bool:
+    """Close a phase whose steps have all settled, and the run if nothing is left."""
+    if (run := unit.lock_run(run_id)) is None:
+        return False
+    number = unit.sql.scalar(_CLOSE_PHASE, {"phase": phase_id, "closed_by": by})
+    if number is None:
+        return False
+    unit.announce(run, "phase", "closed", phase=number)
+    advance_if_idle(unit, run)
+    return True
+
+
+def advance_if_idle(unit: UnitOfWork, run: RunRow) -> None:
+    """Once every step has settled and every phase is closed, ask the workflow what follows."""
+    if run.status not in ACTIVE or run.steps_settled < run.steps_total:
+        return
+    this_run = {"run": run.id}
+    if run.steps_total > 1 and unit.sql.scalar(_AN_OPEN_PHASE, this_run):
+        return
+    rows = unit.sql.execute(_SETTLED_STEPS, this_run).all()
+    match _ask_workflow(unit, run, rows):
+        case AddSteps(more):
+            run.steps_total += len(more)
+            _add_steps(unit, run, more, len(rows), 1 + max((r.depth for r in rows), default=0))
+        case RunOutcome(status, result, error):
+            unit.sql.execute(STORE_RESULT, this_run | {"result": result})
+            _end(unit, run, status, error)
+
+
+def cancel(unit: UnitOfWork, run_id: str) -> None:
+    """Cancelling a run that has ended changes nothing, so a retried cancel is harmless."""
+    run = unit.lock_run(run_id)
+    if run and run.status in (*ACTIVE, "waiting"):
+        stop(unit, run, "cancelled", None)
+
+
+def stop(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | None) -> None:
+    """End a locked run now. Workers abort their calls when they find their leases gone."""
+    unit.sql.execute(
+        update(steps)
+        .where(steps.c.run_id == run.id, steps.c.status.in_(UNSETTLED))
+        .values(status="cancelled", **UNCLAIMED)
+    )
+    unit.sql.execute(
+        update(phases)
+        .where(phases.c.run_id == run.id, _IS_OPEN)
+        .values(closed_by="stop", unsettled=0, due_at=None)
+    )
+    if (result := _partial_result(unit, run, error)) is not None:
+        unit.sql.execute(STORE_RESULT, {"run": run.id, "result": result})
+    _end(unit, run, status, error)
+    enqueue_ready(unit, run.owner, run.interactive)
+
+
+def _partial_result(unit: UnitOfWork, run: RunRow, error: RunError | None) -> Json | None:
+    workflow = unit.workflows[run.kind]
+    if (
+        type(workflow).partial_result is Workflow.partial_result
+    ):  # so that a big plan is not read for nothing
+        return None
+    input, settled = _load_history(
+        unit, run, unit.sql.execute(_SETTLED_STEPS, {"run": run.id}).all()
+    )
+    try:
+        return workflow.partial_result(input, settled, run.age_s, error)
+    except Exception:
+        log.exception("workflow_crashed", run=run.id, kind=run.kind)  # it must stop all the same
+        return None
+
+
+def _load_history(
+    unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]
+) -> tuple[Json, list[SettledStep]]:
+    settled = list(map(settled_step, rows))
+    if unit.workflows[run.kind].reads_attempts:
+        attempts = attempts_by_step(unit.sql, run.id)
+        settled = [replace(step, attempts=attempts[step.id]) for step in settled]
+    return unit.sql.execute(_INPUT, {"run": run.id}).scalar_one(), settled
+
+
+def _ask_workflow(unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]) -> AddSteps | RunOutcome:
+    input, settled = _load_history(unit, run, rows)
+    try:
+        return unit.workflows[run.kind].advance(input, settled, run.age_s)
+    except Exception:
+        # Raising would roll back the paid result that brought us here, and do so again and again.
+        log.exception("workflow_crashed", run=run.id, kind=run.kind)
+        message = "Modelyard failed while concluding this run; the server's log has the details"
+        return RunOutcome("failed", None, RunError(code="internal_error", message=message))
+
+
+def _end(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | None) -> None:
+    run.status, run.error = status, error.model_dump() if error else None
+    run.steps_settled = run.steps_total
+    run.finished_at = None if status == "waiting" else run.now
+    if (run.idempotency_key or "").startswith(_DUPLICATE_KEY):
+        run.idempotency_key = None
+    unit.announce(run, "run", status)
+
+
+def _add_steps(
+    unit: UnitOfWork, run: RunRow, specs: Sequence[StepSpec], first_position: int, first_depth: int
+) -> None:
+    """Add steps whose other dependencies, if they have any, have already settled."""
+    by_depth = enumerate(layers({spec.id: spec.needs for spec in specs}), first_depth)
+    depths = {id: depth for depth, layer in by_depth for id in layer}
+    phase_ids = open_phases(unit, run, depths)
+    dependents = defaultdict(list)
+    for spec in specs:
+        for needed in spec.needs:
+            dependents[needed].append(spec.id)
+    rows = []
+    for position, spec in enumerate(specs, first_position):
+        unmet = sum(needed in depths for needed in spec.needs)
+        rows.append(
+            {
+                "run_id": run.id,
+                "id": spec.id,
+                "position": position,
+                "status": "pending" if unmet else "ready",
+                "executor_id": run.executor_id,
+                "owner": run.owner,
+                "interactive": run.interactive,
+                "model": spec.call.model,
+                "depth": depths[spec.id],
+                "phase_id": phase_ids.get(depths[spec.id]),
+                "unmet": unmet,
+                "after_any": spec.after_any,
+                "times_sent": 1,
+                "lost_leases": 0,
+                "reserved_usd": 0.0,
+                "title": spec.title,
+                "needs": list(spec.needs),
+                "dependents": dependents[spec.id],
+                **call_columns(spec.call, spec.state),
+            }
+        )
+    unit.sql.execute(_INSERT_STEPS, rows)
+    enqueue_ready(unit, run.owner, run.interactive)

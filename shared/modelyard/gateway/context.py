@@ -1,0 +1,56 @@
+"""A call on its way down a chain."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+from modelyard.accounting.ledgers import Ledger
+from modelyard.domain.calls import Call, ChainCursor
+from modelyard.domain.messages import Prompt
+from modelyard.domain.rungs import Effort, Rung
+from modelyard.domain.workers import WorkerRequirements
+from modelyard.providers.http import Endpoint
+from modelyard.providers.passthrough import Passthrough
+
+
+@dataclass(slots=True)
+class CallContext:
+    """With a `relay` it is a caller's own chat request that is sent, and not the prompt."""
+
+    call: Call
+    prompt: Prompt
+    cursor: ChainCursor
+    ledger: Ledger
+    interactive: bool
+    owner: str
+    passthrough: Passthrough | None = None
+    began_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def requirements(self) -> WorkerRequirements:
+        return WorkerRequirements(self.owner, self.call.location)
+
+    @property
+    def time_left_s(self) -> float:
+        limit = self.call.timeout_s
+        return math.inf if limit is None else self.began_at + limit - time.monotonic()
+
+
+@dataclass(slots=True)
+class AttemptRequest:
+    """What is sent to one rung; a CLI has no endpoint. A rejection may change it for a retry."""
+
+    endpoint: Endpoint | None
+    rung: Rung
+    prompt: Prompt
+    effort: Effort | None
+    passthrough: Passthrough | None
+    sees_repo: bool = False
+
+    @property
+    def generated(self) -> str:
+        """What a relayed reply has held so far."""
+        return self.passthrough.generated if self.passthrough and self.endpoint else ""
+
+    def byte_count(self) -> int:
+        return (self.passthrough or self.prompt).byte_count()

@@ -1,0 +1,121 @@
+"""What the operations that convene a council share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, get_args
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.text import one_line
+from modelyard.base.validation import Text, check_size, short_repr, suggest
+from modelyard.catalog.council import TierName
+from modelyard.domain.callers import Caller
+from modelyard.domain.messages import Prompt
+from modelyard.domain.runs import RunSpec, StepSpec, SubmitOptions, new_run_id
+from modelyard.domain.views import RunRef
+from modelyard.operations.base import RunOptions
+from modelyard.operations.local_inputs import WithFiles
+from modelyard.workflows.council import jury
+from modelyard.workflows.council.consult import (
+    COUNCIL_KIND,
+    CouncilQuestion,
+    OnPartial,
+    VerdictType,
+)
+from modelyard.workflows.council.evidence import Evidence, select_evidence, with_evidence
+from modelyard.workflows.council.panel import PanelSelector
+from modelyard.workflows.council.spec import CouncilSpec, TimeBudget
+lazy from modelyard.app.build import Service
+
+_TIERS: tuple[TierName, ...] = get_args(TierName)
+# The council keeps to its own deadline. The engine's is for when no worker is there to do so.
+_GRACE_S = 5.0
+
+
+def _lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lowered)
+
+
+def tier_or_high(typed: str) -> tuple[TierName, list[str]]:
+    """With a note if it is not the tier that was typed."""
+    for tier in _TIERS:
+        if tier == _lowered(typed):
+            return tier, []
+    return "high", [
+        f"The tier {short_repr(typed)} is unknown, so high was used; {suggest(typed, _TIERS)}"
+    ]
+
+
+async def submit_council(
+    service: Service,
+    kind: str,
+    title: str,
+    spec: CouncilSpec,
+    steps: Sequence[StepSpec],
+    submit_options: SubmitOptions,
+) -> RunRef:
+    input = spec.model_dump(mode="json")
+    blueprint = RunSpec(kind, title, steps, interactive=True, input=input, id=spec.id)
+    submit_options = replace(submit_options, deadline_s=spec.time_budget.deadline_s + _GRACE_S)
+    return RunRef(id=await service.engine.submit(blueprint, submit_options))
+
+
+class InvalidOnPartial(InvalidRequest):
+    code = "invalid_on_partial"
+
+
+class CouncilRequest(RunOptions, WithFiles):
+    query: Text
+    confidence: str = Field("high", description="Tier: quick, balanced, high or reasoning.")
+    verdict_type: Annotated[VerdictType, AnyCase] = "synthesis"
+    include_details: bool = False
+    include_dissent: bool = False
+    evidence: Evidence = ()
+    on_partial: OnPartial = "synthesise"
+
+    @field_validator("on_partial", mode="before")
+    @classmethod
+    def _is_allowed(cls, value: Any) -> Any:
+        if value not in (allowed := get_args(OnPartial)):
+            hint = suggest(str(value), allowed)
+            message = f"on_partial cannot be {short_repr(value)}; {hint}"
+            raise InvalidOnPartial(message, allowed=list(allowed), hint=hint)
+        return value
+
+
+async def consult_council(service: Service, caller: Caller, request: CouncilRequest) -> RunRef:
+    name, notes = tier_or_high(request.confidence)
+    tier = service.catalog.council.tiers[name]
+    query = Prompt(request.query, context=request.context_text).user_text()
+    check_size(len(query), "the query with its context")
+    conditions = await service.conditions(request.local_only, caller=caller)
+    panel = PanelSelector(service.catalog, conditions).panel(name)
+    panel.notes += notes
+    evidence = select_evidence(request.evidence, tier.evidence_chars, may_block=False)
+    question = CouncilQuestion(
+        id=new_run_id(),
+        panel=panel,
+        time_budget=TimeBudget.of(
+            tier, service.settings.council_timeout_multiplier, request.deadline_s
+        ),
+        max_tokens=tier.max_tokens,
+        evidence=evidence,
+        system="" if request.verdict_type == "synthesis" else jury.JUROR_INSTRUCTIONS,
+        prompt=with_evidence(query, evidence),
+        verdict_type=request.verdict_type,
+        on_partial=request.on_partial,
+        include_details=request.include_details,
+        include_dissent=request.include_dissent,
+        downgraded_evidence=any(item.strength == "blocking" for item in request.evidence),
+    )
+    title, submit_options = (
+        one_line(request.query, 80),
+        request.submit_options(caller, COUNCIL_KIND),
+    )
+    return await submit_council(
+        service, COUNCIL_KIND, title, question, question.member_steps(), submit_options
+    )

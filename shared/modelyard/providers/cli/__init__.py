@@ -1,1 +1,0 @@
-"""Agent CLIs as providers. Each uses its own login, and runs in a process group of its own."""

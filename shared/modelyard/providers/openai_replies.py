@@ -1,0 +1,186 @@
+"""Read a chat completion, whole or as it streams. Only a finished, non-empty answer counts."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from modelyard.base.text import encodable, json_or_none
+from modelyard.domain.messages import Completion, TokenUsage
+from modelyard.providers import failures
+from modelyard.providers.failures import classify, find_error
+
+_FAILING_FINISHES: dict[str, type[failures.ProviderFailure]] = {
+    "error": failures.BrokenReply,
+    "abort": failures.BrokenReply,
+    "network_error": failures.BrokenReply,
+    "insufficient_system_resource": failures.BrokenReply,
+    "model_context_window_exceeded": failures.PromptTooLong,
+    **dict.fromkeys(
+        ["content_filter", "sensitive", "safety", "recitation", "blocklist", "prohibited_content"],
+        failures.Refused,
+    ),
+    "spii": failures.Refused,
+}
+# Local servers without a reasoning parser leave the model's thoughts at the head of the content.
+_LEADING_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
+_EVENT_BOUNDARY = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_OTHER_ANSWERS = frozenset({"tool_calls", "function_call", "audio", "images"})
+_THOUGHTS = frozenset({"reasoning", "reasoning_content"})
+
+EventKind = Literal["part", "usage", "none"]
+
+
+class ResponseParser:
+    """With `text_only`, a reply that has nothing but tool calls is an empty one."""
+
+    def __init__(
+        self,
+        status: int,
+        headers: Mapping[str, str],
+        error_codes: Mapping[str, str],
+        *,
+        text_only: bool = True,
+    ) -> None:
+        # MiniMax answers a request for a stream with plain JSON when it fails, so ask the reply.
+        content_type = headers.get("content-type", "")
+        self.streamed = status == 200 and content_type.startswith("text/event-stream")
+        self.has_content = False
+        self.usage: TokenUsage | None = None
+        self._status, self._headers, self._error_codes = status, headers, error_codes
+        self._text_only, self._has_other_answer = text_only, False
+        self._pieces: list[str] = []
+        self._asides: list[str] = []
+        self._finish_reason = ""
+        self._unread: list[bytes] = []
+
+    @property
+    def text(self) -> str:
+        # A stream may split a surrogate pair between chunks, and a token limit may leave half.
+        text = "".join(self._pieces)
+        if text.isascii():
+            return text
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+    @property
+    def generated(self) -> str:
+        """All that the provider bills for: thoughts and tool calls too."""
+        return self.text + encodable("".join(self._asides))
+
+    def whole(self, body: bytes) -> Completion:
+        if self.streamed:
+            for event in self.events_in(body + b"\n\n"):
+                self.take_event(event)
+        else:
+            self._take(body)
+        return self.finish()
+
+    def events_in(self, chunk: bytes) -> list[bytes]:
+        """The events that `chunk` completes."""
+        self._unread.append(chunk)
+        if b"\n" not in chunk and b"\r" not in chunk:
+            return []
+        data = b"".join(self._unread)
+        *events, rest = _EVENT_BOUNDARY.split(data) if b"\r" in data else data.split(b"\n\n")
+        self._unread = [rest]
+        return events
+
+    def take_event(self, event: bytes) -> EventKind:
+        lines = [line[5:] for line in event.splitlines() if line.startswith(b"data:")]
+        payload = b"\n".join(lines).strip()
+        return self._take(payload) if payload and payload != b"[DONE]" else "none"
+
+    def finish(self) -> Completion:
+        usage = self.usage
+        if self.streamed and not self._finish_reason:
+            raise failures.BrokenReply(
+                "the stream closed before the answer was finished", usage=usage
+            )
+        if not self._pieces:
+            raise failures.BrokenReply("the reply has no choices", usage=usage)
+        text = _LEADING_THOUGHTS.sub("", self.text)
+        cut_short = self._finish_reason in ("length", "max_tokens")
+        if not text.strip() and (self._text_only or not self._has_other_answer):
+            cause = "; its reasoning used every token, so raise max_tokens" if cut_short else ""
+            raise failures.EmptyAnswer(f"the model gave no answer{cause}", usage=usage)
+        return Completion(text, cut_short, usage)
+
+    def _take(self, payload: bytes) -> EventKind:
+        reply = json_or_none(payload)
+        reported = reply.get("usage") if isinstance(reply, dict) else None
+        if reported:
+            self.usage = _usage_from(reported) or self.usage
+        if (error := find_error(reply)) or self._status != 200:
+            failure = classify(
+                self._status,
+                error or {"message": payload[:20_000].decode(errors="replace")},
+                retry_after=self._headers.get("retry-after"),
+                error_codes=self._error_codes,
+            )
+            failure.usage = self.usage
+            raise failure
+        try:
+            choices = reply.get("choices") or ()
+            for choice in choices:
+                self._take_choice(choice)
+        except AttributeError, TypeError:
+            raise failures.BrokenReply(
+                "the reply is not a chat completion", usage=self.usage
+            ) from None
+        return "usage" if reported and not choices else "part"
+
+    def _take_choice(self, choice: dict[str, Any]) -> None:
+        part = choice.get("message") or choice.get("delta") or {}
+        if refusal := part.get("refusal"):
+            raise failures.Refused(f"the model refused: {refusal}", usage=self.usage)
+        if reason := (choice.get("finish_reason") or "").lower():
+            # Gemini appends its own category, as in "content_filter: RECITATION".
+            if kind := _FAILING_FINISHES.get(reason.partition(":")[0]):
+                raise kind(f"the model stopped with reason {reason!r}", usage=self.usage)
+            self._finish_reason = reason
+        self._pieces.append(text := _text_of(part.get("content")))
+        if not text or len(part) > 1:
+            self._has_other_answer = self._has_other_answer or any(map(part.get, _OTHER_ANSWERS))
+            self._asides += _asides_of(part)
+        self.has_content = (
+            self.has_content
+            or bool(text.strip())
+            or self._has_other_answer
+            or any(map(part.get, _THOUGHTS))
+        )
+
+
+def _asides_of(part: dict[str, Any]) -> list[str]:
+    thought = part.get("reasoning") or part.get("reasoning_content")
+    arguments = (
+        (call.get("function") or {}).get("arguments") for call in part.get("tool_calls") or ()
+    )
+    return [str(each) for each in (thought, *arguments) if each]
+
+
+def _text_of(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list):
+        raise TypeError("content is not text")
+    parts = (part for part in content if isinstance(part, dict))
+    return "".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")
+
+
+def _usage_from(usage: Any) -> TokenUsage | None:
+    """Unreadable usage is no reason to throw a paid answer away: it is estimated instead."""
+    try:
+        read, cost = int(usage["prompt_tokens"]), usage.get("cost")
+        # Gemini bills its thinking, but counts it only in the total.
+        written = max(
+            int(usage.get("completion_tokens", 0)), int(usage.get("total_tokens", 0)) - read
+        )
+        cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+        cost = None if cost is None else float(cost)
+    except AttributeError, LookupError, OverflowError, TypeError, ValueError:
+        return None
+    if min(read, written, cached) < 0 or max(read, written) >= 2**31:
+        return None
+    if cost is not None and not 0 <= cost < math.inf:
+        return None
+    return TokenUsage(read, written, min(cached, read), cost)

@@ -1,0 +1,133 @@
+"""Take a chat down its chain: in this process as far as it can, and on a worker from there."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from modelyard.accounting.ledgers import ChatLedger
+from modelyard.accounting.usage_buffer import UsageBuffer
+from modelyard.base.errors import BudgetExceeded, InvalidRequest
+from modelyard.domain.callers import Caller
+from modelyard.domain.calls import Answered, Call, CallOutcome, ChainCursor, Deferred, OverBudget
+from modelyard.domain.messages import Prompt
+from modelyard.domain.runs import SubmitOptions
+from modelyard.gateway.chain import Gateway
+from modelyard.gateway.context import CallContext
+from modelyard.providers.passthrough import Passthrough, StreamSink
+from modelyard.proxy.errors import CompletionFailed
+from modelyard.proxy.request import AUTO, ChatRequest
+from modelyard.proxy.routing import RoutedCall, route_chat
+from modelyard.proxy.worker_proxy import WorkerProxy
+from modelyard.routing.router import Router, RoutingConditions
+
+_NO_PROMPT = Prompt("")
+_MOST_CACHED_ROUTES = 1000
+
+
+class Reply(NamedTuple):
+    """`body` is empty if the reply was streamed."""
+
+    rung: str
+    body: bytes
+
+
+class Completions:
+    def __init__(
+        self,
+        router: Router,
+        conditions: Callable[..., Awaitable[RoutingConditions]],
+        gateway: Gateway,
+        usage_buffer: UsageBuffer,
+        worker_proxy: WorkerProxy,
+    ) -> None:
+        self.usage_buffer = usage_buffer
+        self._router, self._conditions = router, conditions
+        self._gateway, self._worker_proxy = gateway, worker_proxy
+        self._attempt_s = router.catalog.timeouts.attempt_s
+        self._routes: dict[tuple[Any, ...], RoutedCall] = {}
+
+    async def keep_up(self) -> None:
+        self._routes.clear()  # local models come and go
+        await self.usage_buffer.settle()
+
+    async def choose(self, caller: Caller, request: ChatRequest) -> RoutedCall:
+        key = (caller.name, request.model, request.effort, request.local_only, request.needs)
+        if (routed := self._routes.get(key)) is None:
+            conditions = await self._conditions(
+                request.local_only, True, request.effort, caller=caller
+            )
+            routed = route_chat(self._router, request, conditions)
+            if request.model != AUTO and len(self._routes) < _MOST_CACHED_ROUTES:
+                self._routes[key] = routed
+        return routed
+
+    async def complete(
+        self, caller: Caller, request: ChatRequest, call: Call, sink: StreamSink | None
+    ) -> Reply:
+        ledger, passthrough = (
+            ChatLedger(self.usage_buffer, caller, request.max_cost_usd),
+            Passthrough(request.body, sink),
+        )
+        if ledger.capped and request.body.get("models"):
+            raise InvalidRequest(
+                "models lets the provider pick another model, whose price no budget could be held "
+                "to; drop it",
+                param="models",
+            )
+        if ledger.capped or request.effort:
+            call = self._with_token_limit(request, call)
+        context = CallContext(
+            call, _NO_PROMPT, ChainCursor(rungs=call.chain), ledger, True, caller.name, passthrough
+        )
+        while isinstance(outcome := await self._in_this_process(context, ledger), Deferred):
+            if reply := await self._on_a_worker(context, passthrough, ledger):
+                return reply
+        if isinstance(outcome, Answered):
+            return Reply(outcome.model, passthrough.reply)
+        if isinstance(outcome, OverBudget):
+            raise BudgetExceeded(outcome.reason)
+        raise CompletionFailed(outcome.reason or "no model may take this request", ledger.attempts)
+
+    def _with_token_limit(self, request: ChatRequest, call: Call) -> Call:
+        """An effort asks for a limit, and a budget cannot be held without one."""
+        if (limit := request.max_tokens) is None:
+            limit = self._router.catalog.level(request.effort or "xhigh").max_tokens
+            request.body.pop("max_completion_tokens", None)
+            request.body["max_tokens"] = limit
+        return call.model_copy(update={"max_tokens": limit * (request.body.get("n") or 1)})
+
+    async def _in_this_process(self, context: CallContext, ledger: ChatLedger) -> CallOutcome:
+        """Waits out each rung's limits, so it is only deferred for a rung that a worker serves."""
+        waiting_for, give_up_at = None, 0.0
+        while isinstance(end := await self._gateway.run(context), Deferred) and not end.elsewhere:
+            if (rung := context.cursor.rungs[0]) != waiting_for:
+                waiting_for, give_up_at = rung, time.monotonic() + self._attempt_s
+            if time.monotonic() + end.wait_s > give_up_at:
+                raise CompletionFailed(
+                    "its provider stayed at its limit", ledger.attempts, "rate_limited"
+                )
+            await asyncio.sleep(end.wait_s)
+        return end
+
+    async def _on_a_worker(
+        self, context: CallContext, passthrough: Passthrough, ledger: ChatLedger
+    ) -> Reply | None:
+        """Workers get the chain up to the next rung that is served here. None is "go on there"."""
+        cursor, me = context.cursor, self._gateway.pool.info
+        first, *rest = cursor.rungs
+        theirs = [first, *takewhile(lambda rung: not me.serves(rung, context.requirements), rest)]
+        call = context.call.model_copy(update={"chain": theirs})
+        options = SubmitOptions(context.owner, ledger.left_usd, self._attempt_s * len(theirs))
+        try:
+            return Reply(
+                *await self._worker_proxy.serve(call, passthrough, options, ledger.attempts)
+            )
+        except (CompletionFailed, BudgetExceeded) as failure:
+            if passthrough.has_begun or theirs == cursor.rungs:
+                raise
+            cursor.met_a_failure = True
+            for _ in theirs:
+                cursor.skip(str(failure))
+            return None

@@ -1,0 +1,77 @@
+"""The chain for a chat request. Nobody is there to take a hand-back, so it is unattended."""
+
+from typing import Any, NamedTuple
+
+from modelyard.base.errors import InvalidRequest
+from modelyard.catalog.chains import supports
+from modelyard.domain.calls import Call
+from modelyard.domain.rungs import CALLER, LOCAL, Ability, Rung
+from modelyard.proxy.errors import UnknownModel
+from modelyard.proxy.request import AUTO, ChatRequest
+from modelyard.routing.router import Router, RoutingConditions
+
+_FOR_IMAGES = "vision"
+
+
+class RoutedCall(NamedTuple):
+    call: Call
+    # Why, if it was left to routing.
+    routing: dict[str, Any] | None = None
+
+
+def route_chat(router: Router, request: ChatRequest, conditions: RoutingConditions) -> RoutedCall:
+    if request.model != AUTO:
+        try:
+            chain = router.named_chain(request.model, conditions)
+        except InvalidRequest as error:
+            kind = InvalidRequest if conditions.local_only else UnknownModel
+            raise kind(str(error), param="model") from None
+        return RoutedCall(_call(router, request, conditions, request.model, chain))
+    route = router.route(request.task(), conditions)
+    chain = route.rungs
+    if "images" in request.needs:
+        chain += router.permitted(router.chain_of(_FOR_IMAGES, conditions), conditions)
+    call = _call(router, request, conditions, route.model, chain)
+    call.task_type = route.task_type
+    routing = {
+        "complexity": route.complexity,
+        "taskType": route.task_type,
+        "reason": route.reason,
+        "features": route.features.model_dump(),
+        "intent": route.intent,
+        "effort": request.effort,
+    }
+    return RoutedCall(call, {name: value for name, value in routing.items() if value is not None})
+
+
+def _call(
+    router: Router,
+    request: ChatRequest,
+    conditions: RoutingConditions,
+    model: str,
+    chain: list[Rung],
+) -> Call:
+    chain = [rung for rung in dict.fromkeys(chain) if rung.provider != CALLER]
+    if request.needs:
+        chain = _able(router, request.needs, model, _with_local_ids(chain, conditions))
+    return Call(model=model, chain=chain, text="", max_tokens=0, effort=request.effort)
+
+
+def _with_local_ids(chain: list[Rung], conditions: RoutingConditions) -> list[Rung]:
+    """What "whichever local model" can take is known only of each one."""
+    listed = conditions.local_rungs
+    return [each for rung in chain for each in (listed if rung == (LOCAL, "") else [rung])]
+
+
+def _able(router: Router, needs: tuple[Ability, ...], model: str, chain: list[Rung]) -> list[Rung]:
+    for requirements in needs:
+        if not (chain := [rung for rung in chain if supports(router.catalog, rung, requirements)]):
+            what = (
+                "response_format, n or attachments" if requirements == "options" else requirements
+            )
+            raise InvalidRequest(
+                f"no rung of {model} is known to take {what}; name another model, "
+                "or say that one does under [abilities] in the config file",
+                param="model",
+            )
+    return chain

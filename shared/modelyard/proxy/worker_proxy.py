@@ -1,0 +1,104 @@
+"""Have a worker serve a chat, as a one-step run, and pass its stream on."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+from modelyard.base.errors import BudgetExceeded, ModelyardError
+from modelyard.domain.calls import Attempt, Call, ChatPayload
+from modelyard.domain.runs import SubmitOptions
+from modelyard.domain.views import RunView
+from modelyard.domain.workers import WorkerRequirements
+from modelyard.engine.engine import Engine
+from modelyard.gateway.streams import Chunk, StreamSubscriber
+from modelyard.providers.passthrough import Passthrough
+from modelyard.proxy.errors import CompletionFailed
+from modelyard.workers.registry import WorkerRegistry
+from modelyard.workflows import chat
+
+# The run's end comes by another way than its chunks, and may overtake the last of them.
+_LAST_CHUNK_S = 2.0
+_REGISTRY_POLL_S = 0.5
+_BROKEN = "the stream from the worker broke off"
+
+
+@dataclass(frozen=True)
+class WorkerProxy:
+    engine: Engine
+    chunks: StreamSubscriber
+    registry: WorkerRegistry
+
+    async def serve(
+        self, call: Call, passthrough: Passthrough, options: SubmitOptions, attempts: list[Attempt]
+    ) -> tuple[str, bytes]:
+        """The rung that answered and, unless it was streamed, its reply. It adds to `attempts`."""
+        with self.chunks.expect() as (address, arrivals):
+            order = ChatPayload(
+                body=passthrough.body, stream_to=address if passthrough.streams else None
+            )
+            call = call.model_copy(update={"chat": order})
+            ending = asyncio.create_task(self._see_through(call, options))
+            ending.add_done_callback(lambda _: arrivals.put_nowait(None))
+            try:
+                if passthrough.streams:
+                    await _forward_chunks(arrivals, ending, passthrough)
+                run = await ending
+            finally:
+                ending.cancel()
+        (step,) = run.steps
+        if run.status == "succeeded":
+            return step.model, step.details["reply"].encode()
+        attempts += step.attempts
+        reason = run.error.message if run.error else f"run {run.id} was cancelled"
+        if step.status == "over_budget":
+            raise BudgetExceeded(reason)
+        overdue = run.error is not None and run.error.code == "deadline_exceeded"
+        raise CompletionFailed(reason, attempts, "timeout" if overdue else None)
+
+    async def _see_through(self, call: Call, options: SubmitOptions) -> RunView:
+        submitting = asyncio.create_task(self.engine.submit(chat.chat_spec(call), options))
+        try:
+            run_id = await asyncio.shield(submitting)
+            return await self._end_while_served(run_id, call, WorkerRequirements(options.owner))
+        except BaseException:
+            with suppress(ModelyardError):  # nobody will read the answer
+                await self.engine.cancel(await submitting, None)
+            raise
+
+    async def _end_while_served(
+        self, run_id: str, call: Call, requirements: WorkerRequirements
+    ) -> RunView:
+        """It is workers that end an overdue run, so with none left this must give up by itself."""
+        ending = asyncio.create_task(self._end_of(run_id))
+        try:
+            while True:
+                await asyncio.wait([ending], timeout=_REGISTRY_POLL_S)
+                if ending.done():
+                    return ending.result()
+                if not self.registry.first_served(call.chain, requirements):
+                    raise CompletionFailed(f"the worker that served {call.chain[0]} is gone", ())
+        finally:
+            ending.cancel()
+
+    async def _end_of(self, run_id: str) -> RunView:
+        await self.engine.wait(run_id, None)
+        return await self.engine.view(run_id, None)
+
+
+async def _forward_chunks(
+    arrivals: asyncio.Queue[Chunk | None], ending: asyncio.Task[RunView], passthrough: Passthrough
+) -> None:
+    passed, total = 0, None
+    while total is None or passed < total:
+        try:
+            async with asyncio.timeout(None if total is None else _LAST_CHUNK_S):
+                chunk = await arrivals.get()
+        except TimeoutError:
+            raise CompletionFailed(_BROKEN, (), "provider_failed") from None
+        if chunk is None:
+            total = ending.result().steps[0].details.get("chunks", 0)
+        elif chunk.number != passed:
+            raise CompletionFailed(_BROKEN, (), "provider_failed")
+        else:
+            passed += 1
+            await passthrough.deliver(chunk.rung, chunk.events.encode())

@@ -1,1 +1,0 @@
-"""Files and git repositories on the machine that a process runs on."""

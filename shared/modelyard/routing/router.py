@@ -1,0 +1,169 @@
+"""From a task's text to a model, a role and a chain."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.validation import short_repr, suggest
+from modelyard.catalog.chains import expand, resolve
+from modelyard.catalog.schema import Catalog
+from modelyard.domain.rungs import CALLER, LOCAL, Effort, Rung
+from modelyard.domain.tasks import Features, TaskType, band_of
+from modelyard.domain.workers import chat_models, pick_model
+from modelyard.roles.library import VERIFIER, Role, select_role
+from modelyard.roles.status import STATUS_INSTRUCTION
+from modelyard.routing.classifier.assess import assess
+
+_LAST_RESORT = "inline"
+
+
+class RoutingConditions(BaseModel):
+    """All that a route depends on besides the task. `providers` are those that can be reached."""
+
+    model_config = ConfigDict(frozen=True)
+
+    providers: tuple[str, ...] = ()
+    local_models: tuple[str, ...] = ()
+    unattended: bool = False
+    local_only: bool = False
+    effort: Effort | None = None
+
+    @property
+    def local_rungs(self) -> list[Rung]:
+        return [Rung(LOCAL, id) for id in chat_models(self.local_models)]
+
+
+class Route(BaseModel):
+    task_type: TaskType
+    complexity: int
+    features: Features
+    indicators: tuple[str, ...]
+    intent: str | None
+    agent: str | None
+    model: str
+    reason: str
+    chain: list[str]
+    first_available: str | None
+
+    @property
+    def rungs(self) -> list[Rung]:
+        return [Rung.parse(rung) for rung in self.chain]
+
+    def decision(self) -> dict[str, Any]:
+        return self.model_dump(include={"task_type", "complexity", "agent", "model", "reason"})
+
+
+class Router:
+    def __init__(self, catalog: Catalog, roles: Mapping[str, Role]) -> None:
+        self.catalog = catalog
+        self.roles = roles
+
+    def route(
+        self,
+        text: str,
+        conditions: RoutingConditions,
+        *,
+        model: str | None = None,
+        routed_to: str | None = None,
+        task_type: TaskType | None = None,
+        complexity: int | None = None,
+        agent: str | None = None,
+    ) -> Route:
+        """`model` is used as it is named. `routed_to` only replaces the table's cell."""
+        seen = assess(text, self.catalog.routing.weights)
+        task_type = task_type or seen.task_type
+        boost = self.catalog.level(conditions.effort).score_boost
+        if complexity is None:
+            complexity = min(10, max(0, seen.complexity + boost))
+        if model not in (None, "auto"):
+            name, reason = str(model), "the caller named this model"
+            chain = self.named_chain(name, conditions)
+        else:
+            name, reason, chain = self._from_table(task_type, complexity, routed_to, conditions)
+        if agent is None:
+            role = select_role(self.roles, task_type, complexity, seen.intent_role)
+            agent = role.name if role else None
+        else:
+            self.role(agent)
+        available = (r for r in chain if r.provider in (CALLER, *conditions.providers))
+        return Route(
+            task_type=task_type,
+            complexity=complexity,
+            features=seen.features,
+            indicators=seen.indicators,
+            intent=seen.intent if task_type == seen.task_type else None,
+            agent=agent,
+            model=name,
+            reason=reason,
+            chain=list(map(str, chain)),
+            first_available=next(map(str, available), None),
+        )
+
+    def role(self, name: str) -> Role:
+        if name not in self.roles:
+            raise InvalidRequest(f"unknown agent {short_repr(name)}; {suggest(name, self.roles)}")
+        return self.roles[name]
+
+    def system_prompt(self, route: Route, *, asks_for_status: bool = False) -> str:
+        """Every role asks for a status, but for the verifier, whose reply is JSON alone."""
+        role = self.roles[route.agent].prompt if route.agent else ""
+        if asks_for_status or route.agent not in (None, VERIFIER):
+            return f"{role}\n\n{STATUS_INSTRUCTION}".lstrip()
+        return role
+
+    def named_chain(self, name: str, conditions: RoutingConditions) -> list[Rung]:
+        chain = self.chain_of(name, conditions)
+        first, listed = chain[0], conditions.local_models
+        # A mistyped local model must not send its prompt on to a hosted one.
+        if name == f"{LOCAL}:{first.model}" and listed and not pick_model(listed, first.model):
+            advice = suggest(first.model, listed)
+            raise InvalidRequest(f"no local server lists {short_repr(first.model)}; {advice}")
+        if chain := self.permitted(chain, conditions):
+            return chain
+        raise InvalidRequest(
+            f"{short_repr(name)} is a hosted model, which local_only forbids; "
+            "name a local one or none"
+        )
+
+    def _from_table(
+        self,
+        task_type: TaskType,
+        complexity: int,
+        routed_to: str | None,
+        conditions: RoutingConditions,
+    ) -> tuple[str, str, list[Rung]]:
+        routing, band = self.catalog.routing, band_of(complexity)
+        name = cell = routing.table[task_type][band]
+        reason = f"{band} {task_type} work ({complexity}/10) goes to {cell}"
+        if LOCAL in conditions.providers and band in routing.local_first.get(task_type, ()):
+            name, reason = LOCAL, f"{band} {task_type} work ({complexity}/10) goes to a local model"
+        if routed_to not in (None, name):
+            name, reason = str(routed_to), "the plan routes it here"
+        entry = self.catalog.models.get(name)
+        if conditions.unattended and entry and entry.unattended:
+            name, reason = entry.unattended, f"{reason}; unattended, {entry.unattended} stands in"
+        chain = self.chain_of(name, conditions)
+        if conditions.local_only and chain[0].provider != CALLER and not self._is_local(chain[0]):
+            name, reason = LOCAL, f"{reason}; local_only keeps it on a local model"
+            chain = self.chain_of(LOCAL, conditions)
+        if name == LOCAL:
+            chain += self.chain_of(cell, conditions)
+        # Every chain ends with the caller, so with no caller it ends with the caller's stand-in.
+        if conditions.unattended:
+            chain += expand(self.catalog, [_LAST_RESORT], unattended=True)
+        return name, reason, self.permitted(list(dict.fromkeys(chain)), conditions)
+
+    def chain_of(self, name: str, conditions: RoutingConditions) -> list[Rung]:
+        tier = self.catalog.level(conditions.effort).tier
+        return resolve(self.catalog, name, tier=tier, unattended=conditions.unattended)
+
+    def permitted(self, chain: list[Rung], conditions: RoutingConditions) -> list[Rung]:
+        if not (conditions.local_only and chain):
+            return chain
+        local = [rung for rung in chain if self._is_local(rung)]
+        return chain[:1] if chain[0].provider == CALLER else local
+
+    def _is_local(self, rung: Rung) -> bool:
+        return rung.provider != CALLER and self.catalog.providers[rung.provider].self_hosted

@@ -1,0 +1,95 @@
+"""Rename tables, columns and the fields of stored JSON.
+
+A council's input and every result are left as they are, because audit hashes cover them.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+Json = dict[str, Any]
+
+# A row can hold a prompt of 10 MB.
+_ROWS_AT_ONCE = 200
+_KINDS_WITH_A_LOCATION = ("plan", "codex_review", "codex_adversarial_review", "codex_rescue")
+
+
+def upgrade() -> None:
+    op.rename_table("hosts", "executors")
+    op.rename_table("allowances", "budget_leases")
+    for table in ("runs", "steps"):
+        op.alter_column(table, "host", new_column_name="executor_id")
+        op.alter_column(table, "urgent", new_column_name="interactive")
+    op.alter_column("steps", "walk", new_column_name="cursor")
+
+    op.drop_index("attempts_to_tally", "attempts")
+    op.alter_column("attempts", "tallied", new_column_name="totalled")
+    pending = sa.text("totalled IS NULL")
+    op.create_index(
+        "attempts_to_total", "attempts", ["id"], postgresql_where=pending, sqlite_where=pending
+    )
+
+    _rewrite("steps", ["run_id", "id"], ["call", "cursor", "state"], _step, sa.true())
+    runs = sa.table("runs", sa.column("id"), sa.column("kind"))
+    located = sa.select(runs.c.id).where(runs.c.kind.in_(_KINDS_WITH_A_LOCATION))
+    _rewrite("run_texts", ["run_id"], ["input"], _run_text, sa.column("run_id").in_(located))
+
+
+def _rewrite(
+    name: str,
+    keys: list[str],
+    columns: list[str],
+    convert: Callable[[Json], Json],
+    which: sa.ColumnElement[bool],
+) -> None:
+    """Convert JSON columns in Python: PostgreSQL's own functions refuse JSON that holds a NUL."""
+    table = sa.table(
+        name,
+        *(sa.column(key, sa.String()) for key in keys),
+        *(sa.column(column, sa.JSON()) for column in columns),
+    )
+    update = table.update().where(*(table.c[key] == sa.bindparam(f"old_{key}") for key in keys))
+    for rows in _pages(table, keys, which):
+        converted = [convert(row) | {f"old_{key}": row[key] for key in keys} for row in rows]
+        op.get_bind().execute(update, converted)
+
+
+def _pages(
+    table: sa.TableClause, keys: list[str], which: sa.ColumnElement[bool]
+) -> Iterator[list[Json]]:
+    key_columns = [table.c[key] for key in keys]
+    first_page = page = sa.select(table).where(which).order_by(*key_columns).limit(_ROWS_AT_ONCE)
+    while rows := [row._asdict() for row in op.get_bind().execute(page)]:
+        yield rows
+        page = first_page.where(sa.tuple_(*key_columns) > tuple(rows[-1][key] for key in keys))
+
+
+def _run_text(row: Json) -> Json:
+    return {"input": _with_location(row["input"])}
+
+
+def _step(row: Json) -> Json:
+    state = row["state"]
+    if state.get("task"):
+        state = state | {"task": _call(state["task"])}
+    return {"call": _call(row["call"]), "cursor": _with_location(row["cursor"]), "state": state}
+
+
+def _call(old: Json) -> Json:
+    return _renamed(_with_location(old), insists="retry_unavailable", job="agent_options")
+
+
+def _with_location(old: Json) -> Json:
+    new = _renamed(old, place="location")
+    if new.get("location"):
+        new["location"] = _renamed(new["location"], waits="pinned")
+    return new
+
+
+def _renamed(old: Json, **names: str) -> Json:
+    return {names.get(key, key): value for key, value in old.items()}

@@ -1,0 +1,119 @@
+"""Which workers there are and what each serves, so that front-ends need no provider keys.
+
+modelyard:workers        a hash from each worker's name to its newest advertisement
+modelyard:workers-since  when anybody first looked for them
+"""
+
+import time
+from collections.abc import Iterable
+
+from modelyard.catalog.schema import Catalog
+from modelyard.domain.rungs import CALLER, GIT, LOCAL, Rung
+from modelyard.domain.workers import LocalServer, WorkerInfo, WorkerRequirements
+from modelyard.storage.redis import RedisStore
+
+ALIVE_S = 5.0
+_FRESH_S = 0.2
+_REGISTER_AGAIN_S = 2.5
+_WORKERS = "modelyard:workers"
+_SINCE = "modelyard:workers-since"
+
+
+class WorkerRegistry:
+    """Each process remembers what it has read, so a wiped Redis does not mean "nobody"."""
+
+    def __init__(self, catalog: Catalog, redis: RedisStore) -> None:
+        self._catalog = catalog
+        self._redis = redis
+        self._known: dict[str, tuple[WorkerInfo, float]] = {}
+        self._read_at = self._complete_at = -_FRESH_S
+        self._remembered_s = catalog.runs.absent_after_s
+
+    async def register(self, worker: WorkerInfo) -> None:
+        async def send() -> None:
+            stamped = worker.model_copy(update={"sent_at": await self._redis.now()})
+            await self._redis.client.hset(_WORKERS, worker.name, stamped.model_dump_json())
+
+        self._known[worker.name] = (worker, time.monotonic())
+        await self._redis.best_effort(send)
+
+    async def refresh(self) -> None:
+        if time.monotonic() - self._read_at >= _FRESH_S:
+            self._read_at = time.monotonic()
+            await self._redis.best_effort(self._read)
+
+    @property
+    def is_complete(self) -> bool:
+        """Just after a wipe, silence means "unknown": not every worker has spoken again yet."""
+        return time.monotonic() >= self._complete_at
+
+    def workers(self, *, alive: bool = False) -> list[WorkerInfo]:
+        since = time.monotonic() - (
+            min(ALIVE_S, self._remembered_s) if alive else self._remembered_s
+        )
+        return [worker for worker, heard_at in self._known.values() if heard_at >= since]
+
+    def serving(self, rung: Rung, requirements: WorkerRequirements) -> list[WorkerInfo]:
+        """The workers that serve `rung`: those that are alive if any is, else those remembered."""
+        for alive in (True, False):
+            if found := [
+                each for each in self.workers(alive=alive) if each.serves(rung, requirements)
+            ]:
+                return found
+        return []
+
+    def first_served(self, rungs: Iterable[Rung], requirements: WorkerRequirements) -> Rung | None:
+        """The first rung that a worker serves, unless a hand-back comes before it."""
+        for rung in rungs:
+            if rung.provider == CALLER:
+                break
+            if self.serving(rung, requirements):
+                return rung
+        return None
+
+    def local_servers(self, user: str | None) -> dict[str, LocalServer]:
+        usable = (worker for worker in self.workers() if worker.takes_steps_of(user))
+        return {worker.name: worker.local for worker in usable if worker.local}
+
+    def why_unserved(self, rung: Rung, requirements: WorkerRequirements) -> str:
+        provider = self._catalog.providers.get(rung.provider)
+        if requirements.location and (rung.provider == GIT or (provider and provider.cli)):
+            location = requirements.location
+            return f"no worker on {location.host} serves {rung.provider} in {location.repo}"
+        if provider is None:
+            return f"{rung.provider} is not in this worker's config file"
+        if not provider.enabled:
+            return f"{rung.provider} is disabled in the config file"
+        if rung.provider == LOCAL:
+            if self.local_servers(requirements.owner):
+                return f"no local server lists {rung.model or 'a chat model'}"
+            return "no local server was found: start one, or set LOCAL_MODEL_BASE_URL"
+        if provider.cli:
+            return self._why_no_cli(
+                rung.provider, provider.command or provider.cli, requirements.owner
+            )
+        if provider.api_key_env:
+            return f"{rung.provider} has no key: set {provider.api_key_env}"
+        return f"no worker serves {rung.provider}"
+
+    def _why_no_cli(self, name: str, command: str, user: str | None) -> str:
+        if any(worker.embedded and worker.is_open_to(user) for worker in self.workers()):
+            return f"{name} is not installed: put `{command}` on PATH, and log in to it"
+        start = f"modelyard worker --providers {name} --owner {user or 'USER'}"
+        return f"no worker runs {name} for you: start `{start}` where it is logged in"
+
+    async def _read(self) -> None:
+        redis = self._redis.client
+        pipeline = redis.pipeline(transaction=False).time().hgetall(_WORKERS).get(_SINCE)
+        (seconds, microseconds), entries, since = await pipeline.execute()
+        redis_now, now = seconds + microseconds / 1e6, time.monotonic()
+        if since is None:
+            await redis.set(_SINCE, redis_now, nx=True)
+        self._complete_at = now + _REGISTER_AGAIN_S - (redis_now - float(since or redis_now))
+        for name, entry in entries.items():
+            worker = WorkerInfo.model_validate_json(entry)
+            if (age := redis_now - worker.sent_at) > self._remembered_s:
+                await redis.hdel(_WORKERS, name)
+            self._known[name] = (worker, now - age)
+        oldest = now - self._remembered_s
+        self._known = {name: seen for name, seen in self._known.items() if seen[1] > oldest}

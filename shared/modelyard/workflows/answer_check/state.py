@@ -1,0 +1,84 @@
+"""How far a task has come. It is stored with its step, so any worker can take the next turn."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from modelyard.base.validation import Json
+from modelyard.domain.calls import Call
+from modelyard.domain.rungs import Rung
+from modelyard.domain.runs import StepResult
+from modelyard.workflows.answer_check.verdicts import Judgement
+
+LoopStage = Literal["work", "spec", "quality"]
+HistoryEvent = Literal["spec", "quality", "escalation", "error"]
+
+_SPEC_SHARE = 0.7
+
+
+class CheckOptions(BaseModel):
+    """What the caller asked of verification. With no criteria, the task type's are used."""
+
+    criteria: str = ""
+    verifier: str | None = None
+    max_iterations: int = 3
+
+
+class HistoryEntry(BaseModel):
+    """A line of the history: a verdict, an escalation or an error."""
+
+    iteration: int
+    event: HistoryEvent
+    model: str
+    detail: str = ""
+    judged: str | None = None
+    passed: bool | None = None
+    confidence: float | None = None
+    issues: list[str] = Field(default_factory=list)
+    evidence: list[str] = Field(default_factory=list)
+
+
+class LoopState(BaseModel):
+    checks: CheckOptions | None = None
+    # The earlier steps, besides those that it needs, whose commits its worktree starts from.
+    builds_on: list[str] = Field(default_factory=list)
+    stage: LoopStage = "work"
+    # The first call, and the chain that the work now goes down.
+    task: Call | None = None
+    chain: list[Rung] = Field(default_factory=list)
+    ladder: list[str] | None = None
+    iterations: int = 0
+    failures_in_a_row: int = 0
+    escalating: bool = False
+    escalated_from: str | None = None
+    # The latest answer, and what has been said of it.
+    answer: StepResult | None = None
+    attempt_id: str = ""
+    spec: Judgement | None = None
+    quality: Judgement | None = None
+    unusable_verdicts: int = 0
+    # What the caller had supplied when the model asked for more.
+    asked_with: str | None = None
+    history: list[HistoryEntry] = Field(default_factory=list)
+
+    def stored(self) -> Json:
+        return self.model_dump(exclude_defaults=True)
+
+    def report(self) -> Json:
+        spec, quality, answer = self.spec, self.quality, self.answer
+        confidence = spec.confidence if spec and spec.passed else None
+        if confidence is not None and quality:
+            well_made = quality.confidence if quality.passed else 1 - quality.confidence
+            confidence = round(_SPEC_SHARE * confidence + (1 - _SPEC_SHARE) * well_made, 3)
+        facts = {
+            "verified": bool(spec and spec.passed),
+            "iterations": self.iterations,
+            "confidence": confidence,
+            "specPassed": spec and spec.passed,
+            "qualityPassed": quality and quality.passed,
+            "qualityIssues": quality and quality.issues,
+            "escalatedFrom": self.escalated_from,
+            "escalatedTo": self.escalated_from and answer and answer.model,
+            "history": [entry.model_dump(exclude_defaults=True) for entry in self.history],
+        }
+        return {name: fact for name, fact in facts.items() if fact is not None}

@@ -1,0 +1,43 @@
+"""A sitting that verifies."""
+
+from modelyard.workflows.commit_review.calibration import Curve
+from modelyard.workflows.commit_review.findings import ChairmanReport, read_report
+from modelyard.workflows.commit_review.input import ReviewInput, ReviewOptions
+from modelyard.workflows.commit_review.prompts import MEMBER_INSTRUCTIONS, report_instructions
+from modelyard.workflows.commit_review.screening import Screening, screening_of, why_ineligible
+from modelyard.workflows.council.jury import describe_votes, votes_in
+from modelyard.workflows.council.panel import Member
+from modelyard.workflows.council.responses import MemberResponse
+from modelyard.workflows.council.spec import CouncilSpec, Stage
+from modelyard.workflows.council.state import CouncilState
+from modelyard.workflows.json_replies import UnusableReply
+
+
+class ReviewSpec(CouncilSpec):
+    replaces_unreadable_chairman = False
+
+    system: str = MEMBER_INSTRUCTIONS
+    options: ReviewOptions
+    review_input: ReviewInput
+    screener: Member | None
+    calibration: Curve
+
+    def limit_s(self, stage: Stage, age_s: float) -> float:
+        return self.time_budget.for_verify(stage, age_s)
+
+    def instructions(self, council: CouncilState) -> str:
+        return (
+            f"{describe_votes(votes_in(council, self.prompt))} {report_instructions(self.evidence)}"
+        )
+
+    def read(self, chairman: MemberResponse) -> ChairmanReport:
+        if chairman.step.result.cut_short:  # what is whole in it may be a quotation
+            raise UnusableReply("it stopped at its token limit")
+        return read_report(chairman.text, self.prompt, self.review_input.line_counts)
+
+    @property
+    def unscreenable(self) -> str | None:
+        return why_ineligible(self.options, self.review_input, self.evidence)
+
+    def screening(self, council: CouncilState) -> Screening | None:
+        return screening_of(self.options, self.unscreenable, council.calls("screen"), self.prompt)

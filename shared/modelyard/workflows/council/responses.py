@@ -1,0 +1,105 @@
+"""One step of a council is one call to one model. This is what became of it."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field
+
+from modelyard.domain.calls import Call
+from modelyard.domain.runs import SettledStep, StepResult
+from modelyard.engine.workflow import StepOutcome
+from modelyard.workflows.council.panel import Member
+
+MemberStatus = Literal["ok", "timeout", "rate_limited", "auth_error", "error"]
+
+_STATUS_OF_OUTCOME: dict[str, MemberStatus] = {
+    "timeout": "timeout",
+    "rate_limited": "rate_limited",
+    "auth_error": "auth_error",
+}
+
+
+class ResponseMeta(BaseModel):
+    """A step's `details`."""
+
+    # Unset for an output that a caller supplied on resuming, which no member said.
+    answered: bool = False
+    out_of_time: bool = False
+    # For a review: whose draft each label stood for.
+    labels: dict[str, str] = Field(default_factory=dict)
+    # For a chairman: the steps that it was shown.
+    shown: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class MemberResponse:
+    step: SettledStep
+    meta: ResponseMeta
+
+    @classmethod
+    def of(cls, step: SettledStep) -> Self:
+        return cls(step, ResponseMeta.model_validate(step.result.details))
+
+    @property
+    def member(self) -> str:
+        return self.step.title
+
+    @property
+    def text(self) -> str:
+        return self.step.result.output or ""
+
+    @property
+    def status(self) -> MemberStatus:
+        if self.meta.answered:
+            return "ok"
+        if self.meta.out_of_time:
+            return "timeout"
+        attempts = self.step.attempts
+        return _STATUS_OF_OUTCOME.get(attempts[-1].outcome, "error") if attempts else "error"
+
+    @property
+    def cause(self) -> str:
+        """Why there is no answer."""
+        cancelled = self.step.status == "cancelled"
+        return self.step.result.error or ("stopped" if cancelled else "no model gave this output")
+
+    @property
+    def latency_ms(self) -> int:
+        return sum(attempt.latency_ms for attempt in self.step.attempts)
+
+
+def call_to(member: Member, max_tokens: int) -> Call:
+    """The step's text and time limit are added when it is claimed."""
+    return Call(
+        model=member.name,
+        chain=member.chain,
+        text="",
+        max_tokens=max_tokens,
+        retry_unavailable=True,
+    )
+
+
+def with_meta(outcome: StepOutcome, meta: ResponseMeta) -> StepOutcome:
+    """A member that cannot answer drops out: its work is never handed back to the caller."""
+    result = outcome.result
+    answered = outcome.status == "succeeded" and bool((result.output or "").strip())
+    details = meta.model_copy(update={"answered": answered}).model_dump(exclude_defaults=True)
+    result = result.model_copy(update={"details": details, "prompt": None, "use_model": None})
+    if answered or outcome.status == "over_budget":
+        return replace(outcome, result=result)
+    return StepOutcome(
+        "failed", result.model_copy(update={"error": result.error or "it gave no answer"})
+    )
+
+
+def out_of_time(call: Call) -> StepOutcome:
+    result = StepResult(model=call.model, error="the council's time had run out")
+    return with_meta(StepOutcome("failed", result), ResponseMeta(out_of_time=True))
+
+
+def not_needed(call: Call, why: str) -> StepOutcome:
+    return StepOutcome("skipped", StepResult(model=call.model, error=why))
+
+
+def stage_of(step_id: str) -> str:
+    return step_id.partition("-")[0]

@@ -1,0 +1,129 @@
+"""How long each call of a council may take, given how old the run is."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal, Self
+
+from pydantic import BaseModel
+
+from modelyard.catalog.council import CouncilTier
+from modelyard.domain.runs import StepSpec
+from modelyard.workflows.council.evidence import SelectedEvidence
+from modelyard.workflows.council.panel import Panel
+from modelyard.workflows.council.responses import MemberResponse, call_to
+from modelyard.workflows.council.state import CouncilState, failures_of
+from modelyard.workflows.json_replies import UnusableReply
+
+Stage = Literal["draft", "review", "chair"]
+
+_LATER_STAGE_S = 120.0
+_CHAIRMANS_SHARE = 0.25
+
+
+class TimeBudget(BaseModel):
+    deadline_s: float
+    per_model_s: float
+
+    @classmethod
+    def of(
+        cls, tier: CouncilTier, multiplier: float, cap_s: float | None, *, doubled: bool = False
+    ) -> Self:
+        deadline_s = tier.deadline_s * multiplier * (2 if doubled else 1)
+        return cls(
+            deadline_s=min(deadline_s, cap_s or deadline_s),
+            per_model_s=tier.per_model_s * multiplier,
+        )
+
+    def for_consult(self, stage: Stage, age_s: float) -> float:
+        left_s, reserve_s = self.deadline_s - age_s, self.deadline_s * _CHAIRMANS_SHARE
+        limit_s = self.per_model_s if stage == "draft" else max(self.per_model_s, _LATER_STAGE_S)
+        # Where there is time for two, a chairman who hangs still leaves some for a stand-in.
+        if stage != "chair" or left_s >= 2 * reserve_s:
+            left_s -= reserve_s
+        return min(limit_s, left_s)
+
+    def for_verify(self, stage: Stage, age_s: float) -> float:
+        left_s = self.deadline_s - age_s
+        if stage == "chair":
+            # Of the whole deadline, or there would always be a sliver left for one more call.
+            return left_s - min(5.0, 0.05 * self.deadline_s)
+        share = 0.5 if stage == "draft" else 0.7
+        return min(self.per_model_s, share * (left_s - min(30.0, 0.15 * left_s)))
+
+
+class CouncilSpec(BaseModel, ABC):
+    # Whether another model takes the chair from one whose reply could not be repaired.
+    replaces_unreadable_chairman: ClassVar[bool]
+
+    id: str
+    panel: Panel
+    time_budget: TimeBudget
+    max_tokens: int
+    evidence: list[SelectedEvidence]
+    # What each member is sent for its draft.
+    system: str = ""
+    prompt: str = ""
+
+    @abstractmethod
+    def limit_s(self, stage: Stage, age_s: float) -> float: ...
+
+    @abstractmethod
+    def instructions(self, council: CouncilState) -> str:
+        """What the chairman is told to produce."""
+
+    @abstractmethod
+    def read(self, chairman: MemberResponse) -> object:
+        """Raises `Unreadable` if the chairman has not produced it."""
+
+    def member_steps(self, after: tuple[str, ...] = ()) -> list[StepSpec]:
+        """A review waits only for the others' drafts, so a slow member is waited for once."""
+        candidates = dict(enumerate(self.panel.members, 1))
+        drafts = [
+            StepSpec(f"draft-{number}", call_to(member, self.max_tokens), member.name, after)
+            for number, member in candidates.items()
+        ]
+        reviews = [
+            StepSpec(
+                f"review-{number}",
+                call_to(member, self.max_tokens),
+                member.name,
+                needs=[*after, *(f"draft-{other}" for other in candidates if other != number)],
+                after_any=True,
+                state={"own_draft": f"draft-{number}"},
+            )
+            for number, member in candidates.items()
+        ]
+        return [*drafts, *reviews] if len(candidates) > 1 else drafts
+
+    def fault_in(self, chairman: MemberResponse) -> str | None:
+        """Why a reply that was given cannot be used."""
+        try:
+            if chairman.status == "ok":
+                self.read(chairman)
+        except UnusableReply as fault:
+            return str(fault)
+        return None
+
+    def accepted_response(self, council: CouncilState) -> MemberResponse | None:
+        """The chairman's reply that stands."""
+        answers = (each for each in council.chair_calls if each.status == "ok")
+        return next((each for each in answers if not self.fault_in(each)), None)
+
+    def notes(self, council: CouncilState, stopped: str | None) -> list[str]:
+        """Every way in which the sitting fell short of its tier."""
+        notes = [*self.panel.notes, *council.warnings()]
+        if stopped:
+            how = "was cancelled" if stopped == "cancelled" else "passed its deadline"
+            notes.insert(0, f"The run {how} before it concluded.")
+        accepted_response, named = self.accepted_response(council), self.panel.chairman.name
+        notes += failures_of(council.chair_calls, "conclusion")
+        for each in council.chair_calls:
+            repaired = accepted_response and accepted_response.member == each.member
+            if (fault := self.fault_in(each)) and not repaired:
+                notes.append(f"The conclusion of {each.member} is unreadable: {fault}.")
+        if accepted_response and accepted_response.member != named:
+            notes.append(f"{accepted_response.member} chaired in place of {named}.")
+        if accepted_response and accepted_response.step.result.cut_short:
+            notes.append("The chairman's answer stopped at its token limit.")
+        if council.drafts and not (council.chair_calls or stopped):
+            notes.append("No time was left for a chairman.")
+        return list(dict.fromkeys(notes))

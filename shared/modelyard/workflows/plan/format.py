@@ -1,0 +1,136 @@
+"""A plan as a person writes it, or as `analyze_requirements` returns it."""
+
+from collections import Counter
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from modelyard.base.errors import InvalidRequest, TooLarge
+from modelyard.base.parsing import parse_json
+from modelyard.base.validation import ModelName, Strict, Text, check_size, short_repr, suggest
+from modelyard.domain.tasks import TaskType
+from modelyard.engine.graph import layers
+from modelyard.routing.router import RoutingConditions
+
+MAX_TASKS = 5_000
+MAX_DEPENDENCIES = 100_000
+
+
+def _as_id(value: Any) -> Any:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value).removesuffix(".0")
+    if isinstance(value, str) and not value.strip().isprintable():
+        raise ValueError(f"the id {short_repr(value)} has a line break or an invisible character")
+    return value
+
+
+TaskId = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=128),
+    BeforeValidator(_as_id),
+]
+# Written by `analyze_requirements`, and taken back so that its plan can be run as it is.
+Derived = Annotated[SkipJsonSchema[Any], Field(exclude=True)]
+
+
+class PlanTask(Strict):
+    id: TaskId
+    title: str = Field("", max_length=500)
+    description: Text
+    dependencies: tuple[TaskId, ...] = ()
+    model: ModelName | None = Field(None, description="Overrides routing.")
+    agent: str | None = None
+    taskType: TaskType | None = None
+    write: bool | None = Field(None, description="Whether Codex edits repo_path for it.")
+    verify: bool | None = None
+    criteria: str = Field("", description="What verification holds it to.")
+    complexity: SkipJsonSchema[int | None] = Field(None, ge=0, le=10)
+    route: SkipJsonSchema[ModelName | None] = None
+    intent: Derived = None
+    mcpTools: Derived = None
+
+    @field_validator("dependencies", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lstrip().startswith("["):
+            return parse_json(value, "dependencies")
+        return value if isinstance(value, list | tuple) else [] if value == "" else [value]
+
+    @field_validator("dependencies")
+    @classmethod
+    def _each_once(cls, ids: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(ids))
+
+    @field_validator("complexity", "route", mode="before")
+    @classmethod
+    def _the_decision_in(cls, value: Any) -> Any:
+        return value.get("score", value.get("model")) if isinstance(value, dict) else value
+
+    @property
+    def text(self) -> str:
+        return f"{self.title}\n\n{self.description}" if self.title else self.description
+
+
+class Plan(Strict):
+    title: str = Field("", max_length=500)
+    context: str = Field("", description="Sent with every task.")
+    tasks: tuple[PlanTask, ...]
+    local_only: SkipJsonSchema[bool] = False
+    verify: SkipJsonSchema[bool] = False
+    executionOrder: Derived = None
+    summary: Derived = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text_or_list(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            value = parse_json(value, "the plan")
+        return {"tasks": value} if isinstance(value, list) else value
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _within_limits(cls, tasks: Any) -> Any:
+        """Checked before the tasks are, so that a huge plan is refused at once."""
+        if isinstance(tasks, str):
+            tasks = parse_json(tasks, "tasks")
+        if not isinstance(tasks, list | tuple):
+            raise ValueError("should be a list of tasks, each with an id and a description")
+        if len(tasks) > MAX_TASKS:
+            raise TooLarge(
+                f"the plan has {len(tasks):,} tasks, over the limit of {MAX_TASKS:,}; split it"
+            )
+        # YAML aliases can make a small file stand for a great deal.
+        values = [value for task in tasks if isinstance(task, dict) for value in task.values()]
+        check_size(sum(len(value) for value in values if isinstance(value, str)), "the plan")
+        if sum(len(value) for value in values if isinstance(value, list)) > MAX_DEPENDENCIES:
+            raise TooLarge(f"the plan has over {MAX_DEPENDENCIES:,} dependencies; split it")
+        return tasks
+
+    @model_validator(mode="after")
+    def _is_a_dag(self) -> Self:
+        if not self.tasks:
+            raise InvalidRequest("the plan has no tasks; give each an id and a description")
+        ids = Counter(task.id for task in self.tasks)
+        for task in self.tasks:
+            if ids[task.id] > 1:
+                raise InvalidRequest(f"duplicate task id {task.id!r}; give each task its own id")
+            for needed in task.dependencies:
+                if needed not in ids:
+                    raise InvalidRequest(
+                        f"task {task.id!r} depends on the unknown id {needed!r}; "
+                        + suggest(needed, ids)
+                    )
+        self.phases()
+        return self
+
+    def narrowed(self, conditions: RoutingConditions) -> RoutingConditions:
+        return conditions.model_copy(
+            update={"local_only": conditions.local_only or self.local_only}
+        )
+
+    def verifies(self, task: PlanTask) -> bool:
+        return (self.verify or bool(task.criteria)) if task.verify is None else task.verify
+
+    def phases(self) -> list[list[str]]:
+        return layers({task.id: task.dependencies for task in self.tasks})

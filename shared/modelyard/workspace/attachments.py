@@ -1,0 +1,36 @@
+"""Read the files that a user names, so that an agent need not paste them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.secret_files import is_secret
+from modelyard.base.text import fenced, read_text
+from modelyard.base.validation import check_size, short_repr
+
+
+def attach(names: Iterable[str]) -> str:
+    sections, size = [], 0
+    for name in dict.fromkeys(names):
+        text = _read(name)
+        check_size(size := size + len(text), "the text of the files")
+        sections.append(f"File {name}:\n{fenced(text)}")
+    return "\n\n".join(sections)
+
+
+def _read(name: str) -> str:
+    try:
+        named = Path(name).expanduser().absolute()
+        real = named.resolve(strict=True)
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InvalidRequest(f"cannot read {short_repr(name)} from {Path.cwd()}: {cause}") from None
+    if is_secret(str(named)) or is_secret(str(real)):
+        raise InvalidRequest(
+            f"{short_repr(name)} looks like a file of secrets, so it is never sent"
+        )
+    if not real.is_file():
+        raise InvalidRequest(f"{short_repr(name)} is not a file; name each file that you want read")
+    if "\0" in (text := read_text(real)):
+        raise InvalidRequest(f"{short_repr(name)} is not UTF-8 text; save it as UTF-8")
+    return text

@@ -1,0 +1,77 @@
+"""Join commits without a working tree, so that nothing of the user's is touched."""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+from modelyard.workspace.git import SLOW_S, GitFailed, git, git_text
+
+_IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in {"NAME": "Modelyard", "EMAIL": "modelyard@localhost"}.items()
+}
+_FILES_NAMED = 20
+
+
+class MergeConflict(Exception):
+    """Its message says how to resolve it."""
+
+    def __init__(self, files: list[str], branch: str, theirs: str) -> None:
+        named = ", ".join(files[:_FILES_NAMED]) + ", ..." * (len(files) > _FILES_NAMED)
+        super().__init__(
+            f"parallel tasks changed the same lines of {named}. Check out the branch {branch}, "
+            f"run `git merge {theirs[:12]}`, commit your resolution, and resume the run"
+        )
+        self.facts = {"conflicts": files, "branch": branch, "merge": theirs}
+
+
+def merge_commits(repo: Path, run_id: str, commits: Sequence[str]) -> str:
+    """One commit that holds them all. The same commits always give the same one."""
+    tips = git_text(repo, "merge-base", "--independent", *commits).split()
+    return reduce(lambda ours, theirs: _merge(repo, run_id, ours, theirs), sorted(set(tips)))
+
+
+def commit_tree(
+    repo: Path, tree: str, parents: Sequence[str], message: str, date: str | None = None
+) -> str:
+    dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date} if date else {}
+    flags = [flag for parent in parents for flag in ("-p", parent)]
+    text = message.replace("\0", " ").encode()
+    return (
+        git(repo, "commit-tree", tree, *flags, stdin=text, env=_IDENTITY | dates).decode().strip()
+    )
+
+
+def pin_commit(repo: Path, run_id: str, commit: str) -> None:
+    """A hidden ref saves a step's work from git's garbage collection until a branch holds it."""
+    git(repo, "update-ref", f"refs/modelyard/{run_id}/{commit}", commit)
+
+
+def unpin_commits(repo: Path, run_id: str) -> None:
+    refs = git(repo, "for-each-ref", "--format=delete %(refname)", f"refs/modelyard/{run_id}")
+    git(repo, "update-ref", "--stdin", stdin=refs)
+
+
+def make_branch(repo: Path, name: str, commit: str) -> None:
+    """One that is there already may have the user's own work on it, and is left alone."""
+    if not git(repo, "for-each-ref", f"refs/heads/{name}"):
+        git(repo, "update-ref", f"refs/heads/{name}", commit)
+
+
+def _merge(repo: Path, run_id: str, ours: str, theirs: str) -> str:
+    branch = f"modelyard/{run_id}-resolve-{ours[:7]}-{theirs[:7]}"
+    tip = ("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
+    if resolution := git_text(repo, *tip, f"--contains={theirs}"):
+        return resolution
+    try:
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        tree = git_text(repo, "merge-tree", *options, ours, theirs, timeout_s=SLOW_S).strip("\0")
+    except GitFailed as error:
+        if error.exit_code != 1 or not error.output:
+            raise
+        make_branch(repo, branch, ours)
+        _, *files = error.output.decode(errors="replace").strip("\0").split("\0")
+        raise MergeConflict(files, branch, theirs) from None
+    date = git_text(repo, "log", "-1", "--no-show-signature", "--format=%cI", theirs)
+    return commit_tree(repo, tree, [ours, theirs], f"Merge the work of run {run_id}", date)
