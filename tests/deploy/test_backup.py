@@ -42,7 +42,7 @@ def test_a_run_goes_on_from_where_the_dump_found_it(deploy, provider):
     before.wait(run_id)
 
     worker.kill()
-    before.client.service.database.close()
+    before.database.close()
     cluster.redis.wipe()
     for command in RESTORE:
         on_the_database(command)
@@ -53,4 +53,4 @@ def test_a_run_goes_on_from_where_the_dump_found_it(deploy, provider):
     assert [len(provider.calls_for(f"do {id}")) for id in "ab"] == [1, 2]
     assert [run.id for run in after.call("list_runs").runs] == [run_id, finished.id]
     assert after.view(finished.id) == finished
-    assert after.portal.call(after.client.service.users.authenticate, token, "").name == "dev"
+    assert after.portal.call(after.client.context.users.authenticate, token, "").name == "dev"

@@ -23,6 +23,7 @@ from modelyard.domain.rungs import Rung
 from modelyard.domain.runs import (
     ACTIVE,
     UNSETTLED,
+    Empty,
     ResumeInput,
     RunSpec,
     StepResult,
@@ -30,18 +31,19 @@ from modelyard.domain.runs import (
     SubmitOptions,
 )
 from modelyard.engine import leases, lifecycle, queries, sweep
-from modelyard.engine.claims import claim
+from modelyard.engine.claims import Claim, claim
 from modelyard.engine.resume import resume
 from modelyard.engine.unit_of_work import UnitOfWork
 from modelyard.engine.workflow import NextCall, StepOutcome
-from modelyard.routing.router import Router
+from modelyard.routing.router import Router, RoutingConditions
 from modelyard.storage.tables import metadata, phases, steps
-from modelyard.workflows.plan.workflow import PlanWorkflow
+from modelyard.workflows.plan.workflow import PlanInput, PlanWorkflow
 
 WINDOW = 3
 LIMITS = RunLimits(lease_s=1000, max_lost_leases=2, steps_per_user=WINDOW, deadline_s=1000)
 CALL = Call(model="m", chain=[Rung("p", "m")], text="do it", max_tokens=1)
 PLAN = PlanWorkflow(Router(build_catalog({}), {}))
+INPUT = PlanInput(conditions=RoutingConditions())
 SOME = st.integers(0, 100)
 DELIVERIES = st.sampled_from(["once", "once", "once", "twice", "lost"])
 ENDS = st.sampled_from(["succeeded", "succeeded", "failed", "handed_back", "defer", "again", "die"])
@@ -64,12 +66,12 @@ class Cluster(RuleBasedStateMachine):
 
     def commit(self, work, *arguments):
         with self.database.begin() as sql:
-            change = UnitOfWork(sql, "cluster", LIMITS, {"plan": PLAN})
-            value = change.apply(lambda change: work(change, *arguments))
+            unit = UnitOfWork(sql, "cluster", LIMITS, {"plan": PLAN})
+            value = unit.apply(lambda unit: work(unit, *arguments))
         self.messages += [
-            *change.outbox.to_run,
-            *change.outbox.to_report,
-            *change.outbox.drained,
+            *unit.outbox.to_run,
+            *unit.outbox.to_report,
+            *unit.outbox.drained,
         ]
         return value
 
@@ -85,7 +87,7 @@ class Cluster(RuleBasedStateMachine):
             )
             for n, (needs, any_end) in enumerate(dag)
         }
-        spec = RunSpec("plan", "", list(self.specs.values()), interactive=False)
+        spec = RunSpec("plan", "", list(self.specs.values()), interactive=False, input=INPUT)
         self.run_id = self.commit(lifecycle.submit, spec, SubmitOptions("owner"))
 
     @precondition(lambda self: self.messages)
@@ -101,13 +103,14 @@ class Cluster(RuleBasedStateMachine):
             elif fate != "lost":
                 messages.append(message)
         claims = self.commit(claim, messages) if messages else []
-        taken = [lease for lease in claims if isinstance(lease, leases.Lease)]
-        assert len({lease.step_id for lease in taken}) == len(taken)
-        for lease in taken:
+        taken = [each for each in claims if isinstance(each, Claim)]
+        assert len({each.lease.step_id for each in taken}) == len(taken)
+        for claimed in taken:
+            lease = claimed.lease
             spec = self.specs[lease.step_id]
             assert spec.id not in self.answers
             assert spec.after_any or set(spec.needs) <= self.answers.keys()
-            given = [each.body for each in PLAN.prepare(lease.claimed).prompt.attachments]
+            given = [each.body for each in PLAN.prepare(claimed.work).prompt.attachments]
             assert given == [self.answers[id] for id in spec.needs if id in self.answers]
             self.leases.append(lease)
             self.newest_lease[spec.id] = lease.token
@@ -123,7 +126,7 @@ class Cluster(RuleBasedStateMachine):
             if end == "defer":
                 self.commit(leases.defer, lease, attempts, which % 2)
             elif end == "again":
-                if self.commit(leases.continue_step, lease, attempts, NextCall(CALL, {})):
+                if self.commit(leases.continue_step, lease, attempts, NextCall(CALL, Empty())):
                     assert self.newest_lease[lease.step_id] == lease.token
             elif end != "die":
                 result = StepResult(model="m", output=lease.token if end == "succeeded" else None)
@@ -143,7 +146,7 @@ class Cluster(RuleBasedStateMachine):
             for table in (steps, phases):
                 sql.execute(update(table).where(table.c.due_at > 0).values(due_at=1))
         for repair in self.commit(
-            lambda change: sweep.find_repairs(change, reaps=True, adopts=True, resends=True)
+            lambda unit: sweep.find_repairs(unit, reaps=True, adoptable=None, resends=True)
         ):
             self.commit(repair)
 

@@ -7,7 +7,6 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import insert, update
 
-from modelyard.execution.maintenance import Maintenance
 from modelyard.storage.tables import attempts, runs
 from modelyard_api.app import create_app
 from tests.deploy.tools import ALERTS
@@ -20,8 +19,9 @@ METRIC = re.compile(r"modelyard_\w+")
 
 
 def front_end(driver):
-    """Gets /metrics from an API that is made of the driver's own service."""
-    app = driver.portal.call(create_app, driver.client.service, ADMIN_TOKEN, "127.0.0.1")
+    """Gets /metrics from an API that is made of the driver's own front-end."""
+    completions = driver.portal.call(driver.frontend.open_chats)
+    app = create_app(driver.frontend.context, ADMIN_TOKEN, "127.0.0.1", completions=completions)
 
     async def get(token):
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
@@ -63,10 +63,10 @@ def test_attempts_are_counted_once_and_outlive_their_runs(deploy, provider, clus
     deployment = deploy(cluster=cluster, config={"runs": {"retention_days": 1}})
     # Embedded on either database, so that the test can say when to prune.
     driver = deployment.in_process(keys=deployment.keys, MODELYARD_REDIS_URL=None)
-    service, api = driver.client.service, front_end(driver)
+    api = front_end(driver)
 
     def write(statement):
-        driver.portal.call(service.database.write, lambda sql: sql.execute(statement).rowcount)
+        driver.portal.call(driver.database.write, lambda sql: sql.execute(statement).rowcount)
 
     provider.always("glm", error(401))
     provider.always("openrouter", answer("fine", cost=0.1))
@@ -91,7 +91,7 @@ def test_attempts_are_counted_once_and_outlive_their_runs(deploy, provider, clus
 
     driver.ask()  # no scrape sees this one before it is pruned
     write(update(runs).values(created_at=0, finished_at=0))
-    driver.portal.call(Maintenance(service.engine, service.executor, adopts=False).prune)
+    driver.portal.call(driver.frontend.core.sweeper.prune)
 
     assert driver.call("list_runs").runs == []
     after = Scrape(api)

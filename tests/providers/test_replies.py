@@ -224,7 +224,7 @@ JSON = st.recursive(
 @given(st.sampled_from([200, 400, 429, 500]), JSON | JSON.map(completion), st.text(max_size=30))
 def test_any_reply_is_an_answer_or_a_declared_failure(status, body, retry_after):
     try:
-        read = ResponseParser(status, {"retry-after": retry_after}, {}).whole(
+        read = ResponseParser(status, {"retry-after": retry_after}, {}).parse_whole(
             json.dumps(body).encode()
         )
     except ProviderFailure:

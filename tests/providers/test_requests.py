@@ -87,7 +87,7 @@ def test_each_tool_gives_its_role(embedded_client, provider, tool, prompt, role)
     run = embedded_client.run(tool, prompt=prompt)
     first = provider.calls[0].body["messages"][0]
     assert run.result["route"]["agent"] == role
-    expected = embedded_client.client.service.router.roles[role].prompt if role else prompt
+    expected = embedded_client.client.context.router.roles[role].prompt if role else prompt
     assert first["content"].startswith(expected)
 
 

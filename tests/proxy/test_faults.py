@@ -25,14 +25,15 @@ class FrontEnd:
     """Chats in this process, for a user whose budget covers ten calls."""
 
     def __init__(self, driver):
-        self.driver, self.service, self.call = driver, driver.client.service, driver.portal.call
-        self.completions = self.call(self.service.open_chats)
+        self.driver, self.call = driver, driver.portal.call
+        self.database, self.usage = driver.database, driver.frontend.usage
+        self.completions = self.call(driver.frontend.open_chats)
         driver.call("add_user", name=CAPPED.name, monthly_budget_usd=CAPPED.monthly_budget_usd)
 
     async def ask(self, sink=None, **fields):
         body = {"model": "deepseek", "messages": HELLO, "max_tokens": 1000, "stream": bool(sink)}
         request = parse_chat_request(json.dumps(body | fields).encode())
-        call, _ = await self.completions.choose(CAPPED, request)
+        call, _ = await self.completions.route(CAPPED, request)
         async with asyncio.timeout(15):
             return await self.completions.complete(CAPPED, request, call, sink)
 
@@ -40,8 +41,8 @@ class FrontEnd:
         return self.call(lambda: self.ask(sink, **fields))
 
     def read(self, work):
-        self.call(self.completions.tabs.settle)
-        return self.call(self.service.database.read, work)
+        self.call(self.usage.flush)
+        return self.call(self.database.read, work)
 
 
 @pytest.fixture
@@ -70,23 +71,23 @@ def test_a_call_that_crashes_is_booked_and_holds_none_of_the_budget(front_end):
     chats = front_end()
     with pytest.raises(RuntimeError):
         chats.chat(crash)
-    chats.call(chats.completions.tabs.settle)
+    chats.call(chats.usage.flush)
     assert chats.read(lambda sql: reserved_by(sql, CAPPED.name)) == 0
     assert spent(chats.driver, CAPPED.name).attempts == 1
 
 
 def test_a_batch_whose_commit_went_unconfirmed_is_booked_once(front_end, provider, monkeypatch):
     chats = front_end()
-    change = chats.service.engine.transact
+    write = chats.database.write
 
     async def unconfirmed(*arguments):
-        await change(*arguments)
+        await write(*arguments)
         raise Unavailable("the connection broke")
 
     chats.chat()
     with monkeypatch.context() as patch, suppress(Unavailable):
-        patch.setattr(chats.service.engine, "transact", unconfirmed)
-        chats.call(chats.completions.tabs.settle)
+        patch.setattr(chats.database, "write", unconfirmed)
+        chats.call(chats.usage.flush)
     chats.chat()
     assert spent(chats.driver, CAPPED.name).attempts == 2
 
@@ -95,7 +96,7 @@ def test_a_caller_who_leaves_during_a_settlement_does_not_let_the_next_overtake_
     front_end, provider, monkeypatch
 ):
     chats = front_end()
-    write, has_stalled = chats.service.database.write, asyncio.Event()
+    write, has_stalled = chats.database.write, asyncio.Event()
 
     async def slow_once(work, priority="interactive"):
         if priority == "interactive" and not has_stalled.is_set():
@@ -105,7 +106,7 @@ def test_a_caller_who_leaves_during_a_settlement_does_not_let_the_next_overtake_
 
     async def spend_it_all_twice():
         await chats.ask(max_tokens=9000)
-        monkeypatch.setattr(chats.service.database, "write", slow_once)
+        monkeypatch.setattr(chats.database, "write", slow_once)
         leaving = asyncio.create_task(chats.ask(max_tokens=9000))
         await has_stalled.wait()
         leaving.cancel()

@@ -80,13 +80,12 @@ def test_an_allowance_counts_against_runs_and_is_given_back(deploy, provider, co
 
 def test_a_chat_touches_no_sql_until_its_batch_is_booked(deploy, provider):
     driver = deploy().in_process()
-    service, statements = driver.client.service, []
-    completions = driver.portal.call(service.open_chats)
+    completions, statements = driver.portal.call(driver.frontend.open_chats), []
 
     async def many_chats():
         request = parse_chat_request(json.dumps({"model": "deepseek", "messages": HELLO}).encode())
         for _ in range(200):
-            call, _ = await completions.choose(ADMIN, request)
+            call, _ = await completions.route(ADMIN, request)
             await completions.complete(ADMIN, request, call, None)
 
     @event.listens_for(Engine, "before_cursor_execute")

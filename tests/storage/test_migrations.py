@@ -24,7 +24,7 @@ def test_processes_that_start_together_migrate_once_to_the_declared_tables(deplo
     assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * 3
     driver = deployment.in_process()
     differences = driver.portal.call(
-        driver.client.service.database.read,
+        driver.database.read,
         lambda sql: compare_metadata(MigrationContext.configure(sql), metadata),
     )
     assert differences == []
@@ -34,8 +34,6 @@ def test_a_database_from_a_newer_release_is_left_alone(deploy):
     deployment = deploy()
     driver = deployment.in_process()
     newer = "UPDATE alembic_version SET version_num = '9999'"
-    driver.portal.call(
-        driver.client.service.database.write, lambda sql: sql.exec_driver_sql(newer).rowcount
-    )
+    driver.portal.call(driver.database.write, lambda sql: sql.exec_driver_sql(newer).rowcount)
     with pytest.raises(ConfigError, match=r"revision 9999.*upgrade Modelyard"):
         deployment.in_process()

@@ -5,6 +5,7 @@ import json
 import re
 from copy import copy
 
+from modelyard.clients.local_inputs import resolve_local_inputs
 from modelyard.operations.registry import VERIFY
 from modelyard.render.runs import render_run
 from tests.support.codex import Repo
@@ -161,4 +162,4 @@ class Repository(Repo):
     def request(self, **fields):
         """A verify request, as a client on this machine would send it."""
         fields = {"snapshot_id": self.head, "repo_path": self.path} | fields
-        return VERIFY.parse(fields).gathered().model_dump(exclude_defaults=True)
+        return resolve_local_inputs(VERIFY.parse(fields)).model_dump(exclude_defaults=True)

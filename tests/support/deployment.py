@@ -15,8 +15,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 
-from modelyard.app.build import open_service
 from modelyard.app.config import AppConfig, ProcessRole
+from modelyard.app.frontend import open_frontend
 from modelyard.clients.http import HttpClient
 from modelyard.clients.local import LocalClient
 from modelyard.domain.callers import ADMIN
@@ -88,12 +88,12 @@ class Deployment(ExitStack):
 
     def in_process(self, *, long_lived=False, trusts_local_paths=True, **extra):
         with mock.patch.dict(os.environ, self.environment(**extra), clear=True):
-            opening = open_service(
+            opening = open_frontend(
                 AppConfig.load(),
                 ProcessRole(long_lived=long_lived, trusts_local_paths=trusts_local_paths),
             )
-            service = self.enter_context(self._portal.wrap_async_context_manager(opening))
-        return Driver(LocalClient(service, ADMIN), self._portal)
+            frontend = self.enter_context(self._portal.wrap_async_context_manager(opening))
+        return Driver(LocalClient(frontend.context, ADMIN), self._portal, frontend)
 
     def spawn(self, *arguments, ready, keys=None, **extra):
         log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from anyio.from_thread import BlockingPortal
 
+from modelyard.app.frontend import Frontend
 from modelyard.clients.base import Client, wait_for
 from modelyard.operations.registry import OPERATIONS
 
@@ -14,6 +15,12 @@ _BY_NAME = {operation.name: operation for operation in OPERATIONS}
 class Driver:
     client: Client
     portal: BlockingPortal
+    # For a driver in this process, so that a test can reach the parts under the operations.
+    frontend: Frontend | None = None
+
+    @property
+    def database(self):
+        return self.frontend.core.storage.database
 
     def call(self, operation, /, **fields):
         chosen = _BY_NAME[operation]

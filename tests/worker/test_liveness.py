@@ -20,12 +20,12 @@ async def test_it_stops_with_a_silent_consumer_unless_redis_is_down(tmp_path, mo
     async def beats_after(seconds):
         now[0] += seconds
         file.unlink(missing_ok=True)
-        await worker.beat()
+        await worker.touch()
         return file.exists()
 
     assert await beats_after(LONGEST_SILENCE_S - 1)
     assert not await beats_after(2)
-    worker.hear_consumer()
+    worker.on_heartbeat()
     assert await beats_after(1)
     redis.kill()
     assert await beats_after(3600)

@@ -56,7 +56,7 @@ def test_a_team_can_change_one_cell_of_the_table(deploy):
 
 def test_tools_are_recommended_by_type_or_by_whole_words(embedded_client):
     def tools(task_type, text):
-        rules = embedded_client.client.service.catalog.routing.tools.items()
+        rules = embedded_client.client.context.catalog.routing.tools.items()
         return [advice.tool for advice in recommend_tools(rules, task_type, text)]
 
     assert tools("script", "write the conversion script") == []

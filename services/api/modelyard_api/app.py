@@ -9,8 +9,9 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from modelyard import __version__
-from modelyard.app.build import Service
 from modelyard.base.errors import ModelyardError
+from modelyard.operations.context import OperationContext
+from modelyard.proxy.completions import Completions
 from modelyard_api import chat
 from modelyard_api.auth import AuthMiddleware, allowed_hosts
 from modelyard_api.dashboard import Dashboard
@@ -31,13 +32,14 @@ class _Api(FastAPI):
 
 
 def create_app(
-    service: Service,
+    context: OperationContext,
     admin_token: str,
     listening_on: str,
     *,
-    operations: bool = True,
+    completions: Completions | None,
     mcp: ASGIApp | None = None,
 ) -> ASGIApp:
+    """The whole API or, with no `completions` to serve chats with, only the probes and MCP."""
     # No documentation pages: they load scripts from a CDN, and a browser sends them no token.
     app = _Api(title="Modelyard", version=__version__, docs_url=None, redoc_url=None)
 
@@ -49,7 +51,7 @@ def create_app(
     @app.get("/ready", openapi_extra=_NO_TOKEN_NEEDED)
     async def ready() -> JSONResponse:
         """What is degraded. It is 503 only without the database: all else merely delays runs."""
-        faults = await service.degraded()
+        faults = await context.monitor.degraded()
         body = {"status": "degraded" if faults else "ready", "degraded": faults}
         return JSONResponse(body, 503 if "database" in faults else 200)
 
@@ -66,19 +68,18 @@ def create_app(
     async def crashed(_: Request, __: Exception) -> JSONResponse:
         return plain_error(500, "internal_error", "Modelyard failed; its log has the details")
 
-    if operations:
+    if completions:
         app.include_router(operation_routes())
         app.add_api_route("/metrics", metrics, response_class=PlainTextResponse)
     if mcp:
         app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
-    hosts = allowed_hosts(service.catalog.server.allowed_hosts, listening_on)
-    if not operations:
-        return AuthMiddleware(app, service, admin_token, hosts)
-    return Dashboard(AuthMiddleware(_with_chats(app, service), service, admin_token, hosts))
+    hosts = allowed_hosts(context.catalog.server.allowed_hosts, listening_on)
+    if completions is None:
+        return AuthMiddleware(app, context, admin_token, hosts)
+    return Dashboard(AuthMiddleware(_with_chats(app, completions), context, admin_token, hosts))
 
 
-def _with_chats(app: ASGIApp, service: Service) -> ASGIApp:
-    completions = service.open_chats()
+def _with_chats(app: ASGIApp, completions: Completions) -> ASGIApp:
 
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["path"] == chat.PATH and scope["method"] == "POST":

@@ -9,10 +9,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from modelyard.app.build import Service
 from modelyard.base.errors import Forbidden, ModelyardError, Unauthorized
 from modelyard.base.validation import check_size, short_repr
 from modelyard.clients.local import LocalClient
+from modelyard.operations.context import OperationContext
 from modelyard_api import chat
 from modelyard_api.errors import error_response, openai_error
 
@@ -27,7 +27,7 @@ class AuthMiddleware:
     """Leaves a client that acts as the token's holder in the request's state."""
 
     app: ASGIApp
-    service: Service
+    context: OperationContext
     admin_token: str
     # None lets any name through: a server that listens to the network cannot know its own.
     hosts: Collection[str] | None
@@ -37,7 +37,7 @@ class AuthMiddleware:
             headers: Headers = dict(scope["headers"])
             try:
                 self._check_host_and_origin(headers)
-                caller = await self.service.users.authenticate(_token(headers), self.admin_token)
+                caller = await self.context.users.authenticate(_token(headers), self.admin_token)
                 if b"transfer-encoding" in headers:
                     receive = await _read_within_limit(Request(scope, receive))
                 check_size(int(headers.get(b"content-length", 0)), "the request's body")
@@ -45,7 +45,7 @@ class AuthMiddleware:
                 return await _refusal(scope["path"], error)(scope, receive, send)
             except ClientDisconnect:
                 return None
-            scope.setdefault("state", {})["client"] = LocalClient(self.service, caller)
+            scope.setdefault("state", {})["client"] = LocalClient(self.context, caller)
         return await self.app(scope, receive, send)
 
     def _check_host_and_origin(self, headers: Headers) -> None:
@@ -58,7 +58,7 @@ class AuthMiddleware:
             )
         if (origin := _header(headers, b"origin").lower()) and not (
             origin.partition("://")[2] == host
-            or origin in map(str.lower, self.service.catalog.server.allowed_origins)
+            or origin in map(str.lower, self.context.catalog.server.allowed_origins)
         ):
             raise Forbidden(
                 f"pages from {short_repr(origin)} may not call this server; "

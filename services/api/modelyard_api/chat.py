@@ -1,4 +1,4 @@
-"""POST /v1/chat/completions. It is plain ASGI: FastAPI's routing would cost as much as the call."""
+"""POST /v1/chat/completions, as plain ASGI, which spares each chat FastAPI's routing."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
 from modelyard.base.errors import ModelyardError
-from modelyard.providers.passthrough import as_event
+from modelyard.providers.sse import as_event
 from modelyard.proxy.completions import Completions
 from modelyard.proxy.request import parse_chat_request
 from modelyard_api.errors import openai_error
@@ -61,15 +61,13 @@ log = structlog.get_logger()
 async def serve_chat(completions: Completions, scope: Scope, receive: Receive, send: Send) -> None:
     if (body := await _body(receive)) is None:
         return
-    caller, responder, disconnect = (
-        scope["state"]["client"].caller,
-        _Responder(send),
-        _DisconnectWatcher(receive),
-    )
+    caller = scope["state"]["client"].caller
+    responder = _Responder(send)
+    disconnect = _DisconnectWatcher(receive)
     try:
         request = parse_chat_request(body)
         del body  # it may be megabytes, and the call may take minutes
-        call, responder.routing = await completions.choose(caller, request)
+        call, responder.routing = await completions.route(caller, request)
         sink = responder.stream if request.streams else None
         rung, reply = await completions.complete(caller, request, call, sink)
         await (responder.end_stream(b"data: [DONE]\n\n") if sink else responder.whole(rung, reply))

@@ -8,18 +8,13 @@ from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from modelyard.accounting.totals import (
-    LATENCY_BOUNDS_MS,
-    NANOS_PER_USD,
-    AttemptTotal,
-    add_batch,
-    read_totals,
-)
-from modelyard.app.build import Service
-from modelyard.base.errors import Forbidden
+from modelyard.accounting.totals import TotalsKey
+from modelyard.accounting.usage import UsageTotals
 from modelyard.clients.local import LocalClient
 from modelyard.domain.rungs import LOCAL, Rung
-from modelyard.engine import backlog
+from modelyard.domain.runs import RUNNABLE
+from modelyard.domain.stats import LATENCY_BOUNDS_MS
+from modelyard.monitoring.monitor import ClusterState, Metrics
 
 Labels = tuple[str, ...]
 
@@ -38,67 +33,67 @@ class _Scrape:
 async def metrics(request: Request) -> Response:
     """Attempts, latency, cost, queues, breakers and workers, in Prometheus's text form."""
     client: LocalClient = request.state.client
-    if not client.caller.is_admin:
-        raise Forbidden("the metrics are for admins; ask one for a token")
-    service = client.service
-    while await service.database.write(add_batch, "bulk"):
-        pass
-    totals = await service.database.read(read_totals)
+    state = await client.metrics()
     families = [
-        *_attempts(totals),
-        _latency(totals),
-        *await _workers_and_breakers(service),
-        *await _queues(service),
+        *_attempts(state.totals),
+        _latency(state.totals),
+        *_workers_and_breakers(state.cluster),
+        *_queues(state, client.context.catalog.providers),
     ]
     return Response(generate_latest(_Scrape(families)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _attempts(totals: Sequence[AttemptTotal]) -> Iterator[Metric]:
-    attempts, tokens, unpriced = Counter[Labels](), Counter[Labels](), Counter[Labels]()
-    nanos = defaultdict[Labels, float](float)
-    for total in totals:
-        model = Rung.parse(total.model)
-        attempts[*model, total.outcome] += total.attempts
-        tokens[*model, "input"] += total.input_tokens
-        tokens[*model, "output"] += total.output_tokens
-        unpriced[model] += total.unpriced_attempts
-        nanos[model] += total.cost_nanos
-    usd = {model: amount / NANOS_PER_USD for model, amount in nanos.items()}
+def _attempts(totals: Mapping[TotalsKey, UsageTotals]) -> Iterator[Metric]:
+    attempts = Counter[Labels]()
+    by_model = defaultdict[Labels, UsageTotals](UsageTotals)
+    for key, usage in totals.items():
+        model = Rung.parse(key.model)
+        attempts[*model, key.outcome] += usage.attempts
+        by_model[model] += usage
+
+    tokens: dict[Labels, float] = {}
+    for labels, usage in by_model.items():
+        tokens[*labels, "input"] = usage.input_tokens
+        tokens[*labels, "output"] = usage.output_tokens
+    # Rounded, so that the order of the sum cannot make the counter dip.
+    usd = {labels: round(usage.cost_usd, 9) for labels, usage in by_model.items()}
+    unpriced = {labels: usage.unpriced_attempts for labels, usage in by_model.items()}
     yield _counter("attempts", "Calls to models.", (*_OF_A_MODEL, "outcome"), attempts)
     yield _counter("tokens", "Tokens sent and received.", (*_OF_A_MODEL, "direction"), tokens)
     yield _counter("cost_usd", "What the calls with a known price cost.", _OF_A_MODEL, usd)
     yield _counter("unpriced_attempts", "Calls with no known price.", _OF_A_MODEL, unpriced)
 
 
-def _latency(totals: Sequence[AttemptTotal]) -> Metric:
+def _latency(totals: Mapping[TotalsKey, UsageTotals]) -> Metric:
     family = HistogramMetricFamily(
         "modelyard_attempt_duration_seconds", "How long calls took.", labels=_OF_A_MODEL
     )
     by_model = defaultdict(list)
-    for total in totals:
-        by_model[Rung.parse(total.model)].append(total)
-    for model, own in sorted(by_model.items()):
+    for key, usage in totals.items():
+        by_model[Rung.parse(key.model)].append((key.slower_than_ms, usage))
+    for model, parts in sorted(by_model.items()):
         buckets = [
-            (str(ms / 1000), sum(total.attempts for total in own if total.slower_than_ms < ms))
+            (
+                str(ms / 1000),
+                sum(usage.attempts for slower_than_ms, usage in parts if slower_than_ms < ms),
+            )
             for ms in LATENCY_BOUNDS_MS
         ]
-        buckets.append(("+Inf", sum(total.attempts for total in own)))
-        family.add_metric(model, buckets, sum(total.latency_ms for total in own) / 1000)
+        whole = sum((usage for _, usage in parts), UsageTotals())
+        family.add_metric(model, [*buckets, ("+Inf", whole.attempts)], whole.latency_ms / 1000)
     return family
 
 
-async def _workers_and_breakers(service: Service) -> list[Metric]:
-    answers = bool(await service.redis.best_effort(service.redis.client.ping))
-    redis_up = _gauge("redis_up", "Whether Redis answers.", (), {(): answers})
-    if not answers:  # the rest is then unknown, which is not the same as zero
+def _workers_and_breakers(cluster: ClusterState | None) -> list[Metric]:
+    redis_up = _gauge("redis_up", "Whether Redis answers.", (), {(): cluster is not None})
+    if cluster is None:  # the rest is then unknown, which is not the same as zero
         return [redis_up]
-    workers = await service.workers(alive=True)
+    workers, breakers = cluster.workers, cluster.breakers
     serving = Counter[Labels](
         (provider,)
         for worker in workers
         for provider in (*worker.providers, *worker.clis, *([LOCAL] if worker.local else []))
     )
-    breakers = await service.admission.breakers()
     is_open: dict[Labels, float] = {(name,): b.state == "open" for name, b in breakers.items()}
     return [
         redis_up,
@@ -108,18 +103,18 @@ async def _workers_and_breakers(service: Service) -> list[Metric]:
     ]
 
 
-async def _queues(service: Service) -> list[Metric]:
+def _queues(state: Metrics, known_providers: Iterable[str]) -> list[Metric]:
     # An idle queue reads 0, where a missing series would look like a broken scrape.
-    providers = (*service.catalog.providers, _UNSERVED)
-    steps = Counter[Labels]({(p, s): 0 for p in providers for s in backlog.RUNNABLE_STEPS})
+    providers = (*known_providers, _UNSERVED)
+    steps = Counter[Labels](
+        {(provider, status): 0 for provider in providers for status in RUNNABLE}
+    )
     waits = defaultdict[Labels, float](float, {(provider,): 0.0 for provider in providers})
-    for group in await service.database.read(backlog.runnable_steps):
-        rung = service.registry.first_served(group.rungs, group.requirements)
-        provider = rung.provider if rung else _UNSERVED
-        steps[provider, group.status] += group.count
-        waits[provider,] = max(waits[provider,], group.longest_wait_s)
-    open_runs = await service.database.read(backlog.open_runs)
-    runs: dict[Labels, float] = {(status,): count for status, count in open_runs.items()}
+    for queue in state.queues:
+        provider = queue.provider or _UNSERVED
+        steps[provider, queue.status] += queue.count
+        waits[provider,] = max(waits[provider,], queue.longest_wait_s)
+    runs: dict[Labels, float] = {(status,): count for status, count in state.open_runs.items()}
     return [
         _gauge("runs", "Runs that have not ended.", ("status",), runs),
         _gauge("steps", "Steps whose dependencies are met.", ("provider", "status"), steps),

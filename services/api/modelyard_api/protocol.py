@@ -1,4 +1,4 @@
-"""Uvicorn's HTTP, with a response's head and body in one write. Apart, they cost a tenth more."""
+"""Uvicorn's HTTP protocol, changed to send a response's head and body in one system call."""
 
 import asyncio
 from typing import Any, cast

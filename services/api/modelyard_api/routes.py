@@ -36,7 +36,7 @@ async def _visible_run(request: Request, run_id: str) -> str:
     """Checked before the stream starts, while an error can still have its own status."""
     client: LocalClient = request.state.client
     run_id = CANCEL_RUN.parse({"run_id": run_id}).run_id
-    await client.service.engine.progress(run_id, client.caller.owner_filter)
+    await client.check_visible(run_id)
     return run_id
 
 

@@ -12,11 +12,11 @@ import structlog
 import uvicorn
 import uvloop
 
-from modelyard.app.build import Service, open_service
 from modelyard.app.config import AppConfig, ProcessRole
+from modelyard.app.frontend import open_frontend
 from modelyard.base.errors import ConfigError
 from modelyard.domain.callers import ADMIN
-from modelyard.domain.workers import WorkerOptions
+from modelyard.operations.context import OperationContext
 from modelyard.operations.models import NO_PROVIDERS
 from modelyard_api.app import create_app
 from modelyard_api.protocol import HttpProtocol
@@ -48,16 +48,19 @@ def listen(
     async def serve(listener: socket.socket) -> None:
         role = ProcessRole(
             long_lived=True,
-            options=WorkerOptions(repos=repos),
+            repos=repos,
             drain_s=config.catalog.timeouts.drain_s,
         )
-        async with open_service(config, role) as service, AsyncExitStack() as stack:
+        async with open_frontend(config, role) as frontend, AsyncExitStack() as stack:
             endpoint = None
             if mcp:
                 opening = open_http_endpoint(config.catalog.timeouts.tool_wait_s, mcp)
                 endpoint = await stack.enter_async_context(opening)
+            completions = frontend.open_chats() if api else None
             uvicorn_config = uvicorn.Config(
-                create_app(service, admin_token, host, operations=api, mcp=endpoint),
+                create_app(
+                    frontend.context, admin_token, host, completions=completions, mcp=endpoint
+                ),
                 http=HttpProtocol,
                 lifespan="off",
                 ws="none",
@@ -68,7 +71,9 @@ def listen(
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=_REQUEST_GRACE_S,
             )
-            await _greet(service, _url(host, listener.getsockname()[1]), api=api, mcp=bool(mcp))
+            await _greet(
+                frontend.context, _url(host, listener.getsockname()[1]), api=api, mcp=bool(mcp)
+            )
             await uvicorn.Server(uvicorn_config).serve([listener])
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C skips the drain
 
@@ -91,14 +96,16 @@ def _url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-async def _greet(service: Service, url: str, *, api: bool, mcp: bool) -> None:
-    settings = service.settings
+async def _greet(context: OperationContext, url: str, *, api: bool, mcp: bool) -> None:
+    settings = context.settings
     # The token is named, not shown: this text ends up in logs.
     token, kept_in = "$MODELYARD_ADMIN_TOKEN", "MODELYARD_ADMIN_TOKEN"
     if not settings.admin_token:
         kept_in = shlex.quote(str(settings.admin_token_file))
         token = f"$(cat {kept_in})"
-    lines = [f"Modelyard is listening on {url} ({'embedded' if service.embedded else 'cluster'})"]
+    lines = [
+        f"Modelyard is listening on {url} ({'embedded' if settings.is_embedded else 'cluster'})"
+    ]
     header = f'"Authorization: Bearer {token}"'
     if api:
         lines.append(f"  Dashboard: {url}/ (sign in with the token in {kept_in})")
@@ -107,11 +114,11 @@ async def _greet(service: Service, url: str, *, api: bool, mcp: bool) -> None:
         lines.append(f"  Connect:   {command}")
     else:
         lines.append(f"  Try:       curl -H {header} {url}/v1/models")
-    if not await service.workers(alive=True):
+    if not await context.registry.alive():
         lines.append(
             "No worker is alive yet, so runs will queue; start one with `modelyard worker`."
         )
-    elif not (await service.conditions(caller=ADMIN)).providers:
+    elif not (await context.registry.routing_conditions(ADMIN.name)).providers:
         lines.append(NO_PROVIDERS)
     if settings.log_format == "json":
         log.info("listening", message=lines[0], hints=[line.strip() for line in lines[1:]])

@@ -11,21 +11,25 @@ from rich.table import Table
 from rich.text import Text
 
 from modelyard.base.text import one_line
-from modelyard.base.validation import Json
 from modelyard.domain.runs import ACTIVE, AWAITING_CALLER, UNSETTLED
 from modelyard.domain.views import RunView, StepView
 from modelyard.render.runs import (
-    RENDERERS,
+    COUNCIL_KINDS,
     branch_line,
     caveats,
     estimate,
     footer,
     history_lines,
+    render_council_run,
     render_step,
     status_counts,
     verification_line,
 )
+from modelyard.workflows.answer_check.consult import VerifiedAnswer
 from modelyard.workflows.plan.routing import RoutedPlan, TaskRoute
+from modelyard.workflows.plan.workflow import PLAN_KIND
+from modelyard.workflows.registry import result_of
+from modelyard.workflows.results import Answer, HandBack
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 STEP_HEADERS = ["Phase", "Id", "Status", "Model", ""]
@@ -117,29 +121,33 @@ def _route(route: TaskRoute) -> str:
 
 
 def print_run(run: RunView, *, as_json: bool) -> None:
-    """Answers go to standard output, and all else to standard error."""
+    """Print a run. Answers go to standard output, and all else to standard error."""
     if as_json:
-        return print_json(run)
-    result = run.result or {}
+        print_json(run)
+        return
     if run.status in ACTIVE:
         print_out(run.id)
-        print_err(
-            run.note
-            or f"{status_counts(run)}; `modelyard runs show {run.id} --follow` waits for it."
-        )
-    elif run.kind in RENDERERS:
-        print_out(RENDERERS[run.kind](run))
-    elif "executionOrder" in result:
-        print_plan(RoutedPlan.model_validate(result), aside=False)
-    elif "output" in result:
-        # What was rejected or given up is shown, but must not be piped on as an answer.
-        (print_err if run.status == "failed" else print_out)(result["output"])
-        _print_answer_notes(run, result)
-    elif "delegateTo" in result:
-        print_err(f"Handed back: {result['failureReason'] or 'routing leaves this task to you'}.")
+        advice = f"{status_counts(run)}; `modelyard runs show {run.id} --follow` waits for it."
+        print_err(run.note or advice)
+    elif run.kind in COUNCIL_KINDS:
+        print_out(render_council_run(run))
     else:
-        _print_steps(run)
-    return print_err(footer(run))
+        _print_result(run)
+    print_err(footer(run))
+
+
+def _print_result(run: RunView) -> None:
+    match result := result_of(run):
+        case RoutedPlan():
+            print_plan(result, aside=False)
+        case Answer(output=str(output)):
+            # What was rejected or given up is shown, but must not be piped on as an answer.
+            (print_err if run.status == "failed" else print_out)(output)
+            _print_answer_notes(run, result)
+        case HandBack():
+            print_err(f"Handed back: {result.failureReason or 'routing leaves this task to you'}.")
+        case _:
+            _print_steps(run, result)
 
 
 def print_progress(run: RunView) -> None:
@@ -157,22 +165,25 @@ def latest_progress(step: StepView) -> str:
     return one_line(step.progress[-1], 70) if step.progress and step.status in UNSETTLED else ""
 
 
-def _print_answer_notes(run: RunView, result: Json) -> None:
-    step = run.steps[-1]
-    lines = history_lines(result) if "verified" in result else []
-    if result.get("verified") is False:
-        lines.append(verification_line(result))
+def _print_answer_notes(run: RunView, answer: Answer) -> None:
+    step, lines = run.steps[-1], []
+    if isinstance(answer, VerifiedAnswer):
+        lines = history_lines(answer)
+        if not answer.verified:
+            lines.append(verification_line(answer))
     for line in filter(None, [*lines, *caveats(step), step.error]):
         print_err(line)
     if run.status == "waiting":
         _print_resume_advice(run)
 
 
-def _print_steps(run: RunView) -> None:
-    if run.kind == "plan":
+def _print_steps(run: RunView, result: BaseModel | None) -> None:
+    if run.kind == PLAN_KIND:
         print_out("\n\n".join(map(render_step, run.steps)))
-        print_err(f"\n{status_counts(run)}. {branch_line(run.result or {})}".rstrip())
-    shown = [step.error for step in run.steps] if run.kind == "plan" and sys.stdout.isatty() else []
+        print_err(f"\n{status_counts(run)}. {branch_line(result)}".rstrip())
+    shown = (
+        [step.error for step in run.steps] if run.kind == PLAN_KIND and sys.stdout.isatty() else []
+    )
     if run.error and run.error.message not in shown:
         print_err(run.error.message)
     _print_resume_advice(run)

@@ -1,4 +1,4 @@
-"""A one-shot command's time with the service: open it, call it, follow a run, and leave."""
+"""The life of a one-shot command: open a client, call it, follow a run, and exit."""
 
 import asyncio
 import logging
@@ -9,15 +9,22 @@ from typing import Any, NoReturn
 
 import typer
 import uvloop
+from pydantic import BaseModel
 
 from modelyard.app.config import AppConfig, ProcessRole
 from modelyard.base.errors import InvalidRequest, ModelyardError
 from modelyard.base.logs import configure_logging
+from modelyard.base.validation import Strict
 from modelyard.clients.base import Client, raise_if_refused, wait_for
 from modelyard.clients.factory import open_client
+from modelyard.domain.runs import AgentStatus
 from modelyard.domain.views import RunRef, RunView
-from modelyard.operations.base import Operation, Request, Response
+from modelyard.operations.base import Operation
 from modelyard.operations.registry import CANCEL_RUN
+from modelyard.workflows.answer_check.consult import VerifiedAnswer
+from modelyard.workflows.plan.tasks import PlanResult
+from modelyard.workflows.registry import result_of
+from modelyard.workflows.results import Answer, HandBack
 from modelyard_cli.live import live_progress
 from modelyard_cli.options import ExitCode
 from modelyard_cli.output import print_run
@@ -28,7 +35,9 @@ class Session:
     client: Client
     embedded: bool
 
-    async def call(self, operation: Operation[Request, Response], **fields: Any) -> Response:
+    async def call[Request: Strict, Response: BaseModel](
+        self, operation: Operation[Request, Response], **fields: Any
+    ) -> Response:
         return await self.client.call(operation, operation.parse(fields))
 
     async def run(self, operation: Operation[Any, RunRef], **fields: Any) -> RunView:
@@ -71,7 +80,9 @@ def in_session[T](work: Callable[[Session], Awaitable[T]]) -> T:
     return uvloop.run(open_and_work())
 
 
-def call(operation: Operation[Request, Response], **fields: Any) -> Response:
+def call[Request: Strict, Response: BaseModel](
+    operation: Operation[Request, Response], **fields: Any
+) -> Response:
     operation.parse(fields)  # bad input is refused before anything is opened
     return in_session(lambda session: session.call(operation, **fields))
 
@@ -88,12 +99,17 @@ def run_and_exit(
 def exit_with(run: RunView) -> NoReturn:
     if run.status in ("failed", "cancelled"):
         raise typer.Exit(ExitCode.FAILED)
-    result = run.result or {}
-    left_to_you = (
-        run.status == "waiting"
-        or "delegateTo" in result
-        or result.get("verified") is False
-        or result.get("unverified")
-        or result.get("agentStatus", {}).get("status") == "NEEDS_CONTEXT"
-    )
-    raise typer.Exit(ExitCode.LEFT_TO_YOU if left_to_you else ExitCode.OK)
+    is_left_to_you = run.status == "waiting" or _needs_the_user(result_of(run))
+    raise typer.Exit(ExitCode.LEFT_TO_YOU if is_left_to_you else ExitCode.OK)
+
+
+def _needs_the_user(result: BaseModel | None) -> bool:
+    match result:
+        case HandBack() | VerifiedAnswer(verified=False):
+            return True
+        case Answer(agentStatus=AgentStatus(status="NEEDS_CONTEXT")):
+            return True
+        case PlanResult():
+            return bool(result.unverified)
+        case _:
+            return False

@@ -26,12 +26,9 @@ from modelyard.base.validation import check_size, short_repr, suggest
 from modelyard.clients.base import Client, raise_if_refused, wait_for
 from modelyard.domain.runs import ACTIVE, RunEvent
 from modelyard.domain.views import RunView
-from modelyard.operations.base import Operation
-from modelyard.operations.consult import Question
-from modelyard.operations.council import CouncilRequest
+from modelyard.operations.base import Operation, RunOptions
 from modelyard.operations.registry import CANCEL_RUN, GET_RUN
 from modelyard.operations.runs import GetRunRequest, RunRequest
-from modelyard.operations.verified_consult import VerifiedRequest
 from modelyard_mcp import prompts, resources
 from modelyard_mcp.cancellations import Cancellations
 from modelyard_mcp.results import error_result, plain_result, run_result
@@ -113,14 +110,16 @@ class _Call:
         if isinstance(result, RunView) and not operation.returns_run:
             return run_result(result)
         if not operation.returns_run:
-            return plain_result(result, operation.name, getattr(request, "page_offset", None))
+            return plain_result(
+                result, operation.name, request.offset if operation.is_paged else None
+            )
         if operation.effect == "stops" or request.background:
             return run_result(await wait_for(self.client, result.id, 0))
         try:
             run = await self._follow(result.id, self.wait_s)
         except anyio.get_cancelled_exc_class():
             with anyio.move_on_after(5, shield=True), suppress(ModelyardError):
-                if await self._is_abandoned(request):
+                if await self._is_abandoned(operation, request):
                     await self.client.call(CANCEL_RUN, RunRequest(run_id=result.id))
             raise
         raise_if_refused(run)
@@ -157,13 +156,11 @@ class _Call:
 
         return await wait_for(self.client, run_id, wait_s, report)
 
-    async def _is_abandoned(self, request: object) -> bool:
+    async def _is_abandoned(self, operation: Operation[Any, Any], request: RunOptions) -> bool:
         """Whether nobody will read the answer to a call that ended early."""
-        if not isinstance(request, Question | CouncilRequest | VerifiedRequest):
+        # With a key, its caller can ask for it again.
+        if operation.if_abandoned == "keep" or request.idempotency_key is not None:
             return False
-        if request.idempotency_key is not None:  # its caller can ask for it again
-            return False
-        if isinstance(request, Question):
+        if operation.if_abandoned == "cancel":
             return True
-        # These cost more to repeat, so they outlast a lost connection and stop only when told to.
         return bool(self.cancellations and await self.cancellations.include(self.context))

@@ -23,7 +23,7 @@ log = structlog.get_logger()
 
 
 class _LazyClient:
-    """Opens the service once the tools are listed: clients drop a server that starts slowly."""
+    """Opens the real client once the tools are listed: clients drop a server that starts slowly."""
 
     def __init__(self, config: AppConfig, stack: AsyncExitStack) -> None:
         self.listed = asyncio.Event()
@@ -48,24 +48,22 @@ class _LazyClient:
             models = await (await self.get()).call(LIST_MODELS, NoArguments())
         except ModelyardError as error:
             log.warning("not_ready", cause=str(error))
+        except Exception:
+            log.exception("warm_up_crashed")  # it must not take the server down with it
         else:
             if models.note:
                 log.warning("no_providers", note=models.note)
 
 
 async def serve_stdio(config: AppConfig, options: McpOptions = DEFAULTS) -> None:
-    tools, wait_s = (
-        TOOLSETS[options.tools],
-        options.wait_within(config.catalog.timeouts.tool_wait_s),
-    )
+    tools = TOOLSETS[options.tools]
+    wait_s = options.wait_within(config.catalog.timeouts.tool_wait_s)
     async with AsyncExitStack() as stack, stdio_server() as (reader, writer):
         client = _LazyClient(config, stack)
         server = create_server(
             tools, client.get, lambda _: wait_s, client.listed.set, Cancellations()
         )
-        warming = asyncio.create_task(client.warm_up())
-        try:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(client.warm_up())
             await server.run(reader, writer, server.create_initialization_options())
-        finally:
-            warming.cancel()
-            await asyncio.wait([warming])
+            group.cancel()

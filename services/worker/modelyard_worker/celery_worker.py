@@ -1,4 +1,4 @@
-"""Run a worker: Celery's thread pool on the main thread, the service on an event loop beside it."""
+"""Run a worker: Celery's pool on the main thread, and the executor's event loop beside it."""
 
 import asyncio
 from contextlib import ExitStack
@@ -10,8 +10,8 @@ import structlog
 from anyio.from_thread import start_blocking_portal
 from celery import signals
 
-from modelyard.app.build import open_service
-from modelyard.app.config import AppConfig, ProcessRole
+from modelyard.app.config import AppConfig
+from modelyard.app.worker import open_worker
 from modelyard.base.background import TICK_S, every
 from modelyard.base.errors import ConfigError
 from modelyard.base.settings import Settings
@@ -24,32 +24,31 @@ log = structlog.get_logger()
 
 
 def run_worker(
-    config: AppConfig, options: WorkerOptions, concurrency: int, pulse_file: Path | None
+    config: AppConfig, options: WorkerOptions, concurrency: int, liveness_file: Path | None
 ) -> int:
     """Returns the exit code once the worker has been told to stop, and has drained."""
-    if config.settings.redis_url is None:
+    if (redis_url := config.settings.redis_url) is None:
         raise ConfigError(
             "a worker needs MODELYARD_REDIS_URL; without it, `serve` and `mcp` run steps themselves"
         )
     _leave_logging_to_us(config.settings)
     drain_s = config.catalog.timeouts.drain_s
-    role = ProcessRole(long_lived=True, is_worker=True, options=options, drain_s=drain_s)
     with (
         start_blocking_portal(backend_options={"use_uvloop": True}) as portal,
-        portal.wrap_async_context_manager(open_service(config, role)) as service,
+        portal.wrap_async_context_manager(open_worker(config, redis_url, options)) as parts,
         ExitStack() as cleanup,
     ):
-        dispatcher, executor, pool = service.celery, service.executor, service.pool
-        assert dispatcher and executor and pool, "a worker's service has all three"  # noqa: PT018
+        dispatcher, executor, pool = parts.dispatcher, parts.executor, parts.pool
+        name = pool.info.name
         loop = portal.call(asyncio.get_running_loop)
-        register_tasks(service, dispatcher, executor, loop, plan_slots=concurrency)
-        if pulse_file:
-            pulse = LivenessFile(pulse_file, service.redis)
-            signals.heartbeat_sent.connect(pulse.hear_consumer)
-            cleanup.callback(portal.start_task_soon(every, TICK_S, pulse.beat).cancel)
+        register_tasks(dispatcher, executor, loop, plan_slots=concurrency)
+        if liveness_file:
+            liveness = LivenessFile(liveness_file, parts.redis)
+            signals.heartbeat_sent.connect(liveness.on_heartbeat)
+            cleanup.callback(portal.start_task_soon(every, TICK_S, liveness.touch).cancel)
 
         async def drain() -> None:
-            log.info("worker_draining", name=pool.name, grace_s=drain_s)
+            log.info("worker_draining", name=name, grace_s=drain_s)
             await executor.drain(drain_s)
 
         @signals.worker_shutting_down.connect(weak=False)
@@ -59,14 +58,14 @@ def run_worker(
         @signals.worker_ready.connect(weak=False)
         def announce(**_: Any) -> None:
             local = [f"local ({pool.local.server})"] if pool.local else []
-            serves = [*pool.endpoints, *local, *pool.host.clis, *pool.host.repos]
-            log.info("worker_ready", name=pool.name, serves=serves or "nothing: no key is set")
+            serves = [*pool.endpoints, *local, *pool.machine.clis, *pool.machine.repos]
+            log.info("worker_ready", name=name, serves=serves or "nothing: no key is set")
 
-        queues = [celery_app.PHASES_QUEUE, celery_app.worker_queue(pool.name)]
+        queues = [celery_app.PHASES_QUEUE, celery_app.worker_queue(name)]
         if options.owner is None:  # one user's worker gets only what is addressed to it
             queues += [celery_app.COMMON_QUEUE, *map(celery_app.provider_queue, pool.endpoints)]
         worker = dispatcher.app.Worker(
-            hostname=celery_app.node_name(pool.name),
+            hostname=celery_app.node_name(name),
             queues=queues,
             pool="threads",
             concurrency=concurrency + max(2, concurrency // 20),

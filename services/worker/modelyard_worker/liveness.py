@@ -1,4 +1,4 @@
-"""A file that a worker keeps touching for as long as restarting it would not help."""
+"""The liveness file for container probes."""
 
 import asyncio
 from pathlib import Path
@@ -13,7 +13,10 @@ LONGEST_SILENCE_S = 60.0
 
 
 class LivenessFile:
-    """It beats on the event loop that runs steps, and only while Celery's consumer turns too."""
+    """A file that is touched for as long as restarting the worker would not help.
+
+    It is touched from the event loop that runs steps, and only while Celery's consumer runs too.
+    """
 
     def __init__(self, file: Path, redis: RedisStore) -> None:
         self._file, self._redis = file, redis
@@ -23,10 +26,10 @@ class LivenessFile:
         except OSError as error:
             raise ConfigError(f"--pulse-file: cannot write {file}: {error.strerror}") from None
 
-    def hear_consumer(self, **_: Any) -> None:
+    def on_heartbeat(self, **_: Any) -> None:
         self._silent_since = monotonic()
 
-    async def beat(self) -> None:
+    async def touch(self) -> None:
         # Without Redis every consumer is silent, and a restart would only lose calls in flight.
         if not await self._redis.best_effort(self._redis.client.ping):
             self._silent_since = monotonic()

@@ -1,4 +1,4 @@
-"""The Celery tasks. Each thread only waits; the work is done on the service's one event loop.
+"""The Celery tasks. Each thread only waits; the work is done on the worker's one event loop.
 
 A chord counts a task id's first ending, so an execution that leaves its step unsettled is ignored.
 Arguments, results and errors are ids and statuses, never text: Flower shows them.
@@ -7,20 +7,17 @@ Arguments, results and errors are ids and statuses, never text: Flower shows the
 import asyncio
 import threading
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 from celery import Task
 from celery.exceptions import Ignore
 
-from modelyard.app.build import Service
 from modelyard.base.errors import Unavailable
 from modelyard.dispatch import celery_app
 from modelyard.dispatch.base import StepMessage
 from modelyard.dispatch.celery import CeleryDispatcher
 from modelyard.execution.executor import Executor
-
-T = TypeVar("T")
 
 _SLOT_WAIT_S = 0.25
 
@@ -28,7 +25,6 @@ log = structlog.get_logger()
 
 
 def register_tasks(
-    service: Service,
     dispatcher: CeleryDispatcher,
     executor: Executor,
     loop: asyncio.AbstractEventLoop,
@@ -37,7 +33,7 @@ def register_tasks(
     app = dispatcher.app
     free_plan_slots = threading.Semaphore(plan_slots)
 
-    def on_loop(work: Coroutine[Any, Any, T], **ids: str) -> T:
+    def on_loop[T](work: Coroutine[Any, Any, T], **ids: str) -> T:
         try:
             return asyncio.run_coroutine_threadsafe(work, loop).result()
         except Unavailable:
@@ -70,8 +66,4 @@ def register_tasks(
 
     @app.task(name=celery_app.CLOSE_PHASE, shared=False)
     def close_phase(run_id: str, phase_id: str) -> dict[str, bool]:
-        return {"closed": on_loop(service.engine.close_phase(run_id, phase_id), run=run_id)}
-
-    @app.task(name=celery_app.CHECK_PROVIDERS, shared=False)
-    def check_providers(reply_key: str) -> None:
-        on_loop(service.answer_checkup(reply_key))
+        return {"closed": on_loop(executor.close_phase(run_id, phase_id), run=run_id)}

@@ -1,22 +1,19 @@
-"""What a step has spent and done, on its way to the record."""
+"""Ledgers: where the chain loop reserves each attempt's cost, and records the attempt."""
 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Protocol
 
 import structlog
 
+from modelyard.accounting.usage import UsageTotals
 from modelyard.accounting.usage_buffer import UsageBuffer
 from modelyard.base.errors import Unavailable
 from modelyard.base.text import dollars
 from modelyard.domain.callers import Caller
 from modelyard.domain.calls import Attempt, Deferred, OverBudget
-from modelyard.engine import leases
-from modelyard.engine.engine import Engine, priority_of
-from modelyard.engine.leases import Lease
-from modelyard.storage.database import retry_on_outage
+from modelyard.domain.runs import Lease
 
 _JUST_CLAIMED_S = 0.5
 _PROGRESS_LINES = 4
@@ -27,35 +24,55 @@ log = structlog.get_logger()
 
 
 class Ledger(Protocol):
-    """The books of whoever a call is made for."""
+    """The account of whatever a call is made for: a step or a chat."""
 
     @property
-    def capped(self) -> bool: ...
+    def capped(self) -> bool:
+        """Whether a budget applies."""
 
     async def reserve(self, usd: float) -> OverBudget | Deferred | None:
-        """Asked before each attempt, with its largest possible cost. None lets it go ahead."""
+        """Reserve an attempt's largest possible cost. None lets the attempt go ahead."""
 
     def record(self, attempt: Attempt) -> None: ...
 
     def note_progress(self, line: str) -> None: ...
 
 
-class StepLedger:
-    """A step's ledger. An attempt is written with whatever the step next has to write."""
+class StepLedgerStore(Protocol):
+    """Where a step's ledger writes."""
 
-    def __init__(self, engine: Engine, lease: Lease) -> None:
+    async def reserve(
+        self, lease: Lease, attempts: Sequence[Attempt], usd: float
+    ) -> OverBudget | Deferred | None: ...
+
+    async def note_progress(self, lease: Lease, lines: Sequence[str]) -> None: ...
+
+
+class StepLedger:
+    """Buffers a step's attempts and progress until its next SQL write."""
+
+    def __init__(self, store: StepLedgerStore, lease: Lease) -> None:
         self.capped = lease.capped
-        self.unsaved: list[Attempt] = []
         self.attempts: list[Attempt] = []
-        self._progress: list[str] = []
-        self._has_news = False
-        self._engine = engine
+        self.unsaved: list[Attempt] = []
+        self._store = store
         self._lease = lease
+        self._progress: list[str] = []
+        self._has_new_progress = False
         self._claimed_at = time.monotonic()
 
     @property
     def latest(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts else None
+
+    async def reserve(self, usd: float) -> OverBudget | Deferred | None:
+        # Later attempts go to SQL even when free, to learn that the run has not been cancelled.
+        just_claimed = time.monotonic() - self._claimed_at < _JUST_CLAIMED_S
+        if just_claimed and not usd and not self.unsaved:
+            return None
+        refusal = await self._store.reserve(self._lease, list(self.unsaved), usd)
+        self.unsaved.clear()
+        return refusal
 
     def record(self, attempt: Attempt) -> None:
         log.info("attempt", **attempt.model_dump(include=_LOGGED))
@@ -63,77 +80,50 @@ class StepLedger:
         self.attempts.append(attempt)
 
     def note_progress(self, line: str) -> None:
-        self._progress, self._has_news = [*self._progress, line][-_PROGRESS_LINES:], True
+        self._progress = [*self._progress, line][-_PROGRESS_LINES:]
+        self._has_new_progress = True
 
     async def flush_progress(self) -> None:
-        if self._has_news:
-            self._has_news = False
-            note = partial(leases.note_progress, lease=self._lease, lines=self._progress)
+        if self._has_new_progress:
+            self._has_new_progress = False
             with suppress(Unavailable):
-                await self._engine.transact(note, "bulk")
-
-    async def reserve(self, usd: float) -> OverBudget | Deferred | None:
-        # Later attempts go to SQL even when free, to learn that the run has not been cancelled.
-        just_claimed = time.monotonic() - self._claimed_at < _JUST_CLAIMED_S
-        if just_claimed and not usd and not self.unsaved:
-            return None
-        reserve = partial(leases.reserve, lease=self._lease, attempts=list(self.unsaved), usd=usd)
-        refusal = await retry_on_outage(
-            lambda: self._engine.transact(reserve, priority_of(self._lease.interactive))
-        )
-        self.unsaved.clear()
-        return refusal
+                await self._store.note_progress(self._lease, self._progress)
 
 
 class ChatLedger:
-    """One chat's ledger."""
-
-    __slots__ = (
-        "_buffer",
-        "_caller",
-        "_max_cost_usd",
-        "_reserved_usd",
-        "_usage",
-        "attempts",
-        "capped",
-    )
+    """One chat's attempts, which go into its user's buffer."""
 
     def __init__(self, usage: UsageBuffer, caller: Caller, max_cost_usd: float | None) -> None:
-        self.capped = caller.monthly_budget_usd is not None or max_cost_usd is not None
+        self._has_monthly_budget = caller.monthly_budget_usd is not None
+        self.capped = self._has_monthly_budget or max_cost_usd is not None
         self.attempts: list[Attempt] = []
-        self._usage, self._buffer, self._caller = usage, usage.for_user(caller.name), caller
-        self._max_cost_usd, self._reserved_usd = max_cost_usd, 0.0
+        self._usage = usage
+        self._buffer = usage.for_user(caller.name)
+        self._max_cost_usd = max_cost_usd
+        self._reserved_usd = 0.0
 
     @property
     def left_usd(self) -> float | None:
-        cap = self._max_cost_usd
-        return None if cap is None else max(0.0, cap - _cost(self.attempts))
+        """What is left of this chat's own cap, if it has one."""
+        if self._max_cost_usd is None:
+            return None
+        return max(0.0, self._max_cost_usd - UsageTotals.of(self.attempts).cost_usd)
 
     async def reserve(self, usd: float) -> OverBudget | Deferred | None:
         if not usd:
             return None
         if (left_usd := self.left_usd) is not None and usd > left_usd:
             return OverBudget(f"the call could cost {dollars(usd)}, which is over its max_cost_usd")
-        if self._caller.monthly_budget_usd is not None:
-            buffer = self._buffer
-            if not buffer.take(usd) and (
-                refusal := await self._usage.draw(self._caller.name, buffer, usd)
-            ):
+        if self._has_monthly_budget:
+            if refusal := await self._usage.reserve(self._buffer, usd):
                 return refusal
             self._reserved_usd = usd
         return None
 
     def record(self, attempt: Attempt) -> None:
         self.attempts.append(attempt)
-        buffer, reserved_usd, self._reserved_usd = self._buffer, self._reserved_usd, 0.0
-        buffer.unsaved.append(attempt)
-        if reserved_usd:
-            buffer.reserved_usd = max(0.0, round(buffer.reserved_usd - reserved_usd, 12))
-            buffer.free_usd += reserved_usd - (attempt.cost_usd or 0.0)
+        self._buffer.record(attempt, self._reserved_usd)
+        self._reserved_usd = 0.0
 
     def note_progress(self, line: str) -> None:
-        """A chat has nowhere to show it."""
-
-
-def _cost(attempts: Sequence[Attempt]) -> float:
-    return sum(attempt.cost_usd or 0.0 for attempt in attempts)
+        """Do nothing: a chat has nowhere to show progress."""

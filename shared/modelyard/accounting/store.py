@@ -1,13 +1,13 @@
 """TODO."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, update
+from sqlalchemy import ColumnElement, Connection, func, select, true, update
 
+from modelyard.accounting.usage import totals_by
 from modelyard.domain.calls import Attempt, AttemptVerdict
-from modelyard.engine.unit_of_work import UnitOfWork
+from modelyard.domain.views import Spending, SpendReport
 from modelyard.storage.dialects import upsert
 from modelyard.storage.tables import attempts, spend
 
@@ -32,27 +32,36 @@ def insert_attempts(sql: Connection, rows: Sequence[dict[str, object]]) -> Seque
 
 
 def add_to_spend(sql: Connection, owner: str, attempts: Sequence[Attempt]) -> None:
-    by_row = defaultdict(list)
-    for attempt in attempts:
-        ended_at = attempt.started_at + attempt.latency_ms / 1000
-        by_row[ended_at // _DAY_S, attempt.model].append(attempt)
+    """Add attempts to their owner's spend, by model and by the UTC day on which they ended."""
+    by_row = totals_by(attempts, lambda attempt: (attempt.ended_at // _DAY_S, attempt.model))
     # In one order for everybody, or two transactions could each hold the row the other wants.
-    for (day, model), alike in sorted(by_row.items()):
-        row = {
-            "owner": owner,
-            "day": datetime.fromtimestamp(day * _DAY_S, UTC).strftime("%F"),
-            "model": model,
-            "attempts": len(alike),
-            "succeeded": sum(each.outcome == "ok" for each in alike),
-            "unpriced_attempts": sum(each.cost_usd is None for each in alike),
-            "input_tokens": sum(each.input_tokens for each in alike),
-            "output_tokens": sum(each.output_tokens for each in alike),
-            "cost_usd": sum(each.cost_usd or 0.0 for each in alike),
-        }
-        sql.execute(_ADD_TO_SPEND[sql.dialect.name], row)
+    for (day, model), usage in sorted(by_row.items()):
+        date = datetime.fromtimestamp(day * _DAY_S, UTC).strftime("%F")
+        amounts = {name: getattr(usage, name) for name in _AMOUNTS}
+        sql.execute(
+            _ADD_TO_SPEND[sql.dialect.name], {"owner": owner, "day": date, "model": model} | amounts
+        )
 
 
-def record_verdict(unit: UnitOfWork, verdict: AttemptVerdict | None) -> None:
+def record_verdict(sql: Connection, verdict: AttemptVerdict | None) -> None:
     if verdict:
         judged = update(attempts).where(attempts.c.id == verdict.attempt_id)
-        unit.sql.execute(judged.values(passed=verdict.passed))
+        sql.execute(judged.values(passed=verdict.passed))
+
+
+def read_spend(
+    sql: Connection, owner: str | None, since: str, models: Collection[str] | None
+) -> SpendReport:
+    """Spend from the day `since` on. An `owner` or `models` of None means all."""
+    chosen = (spend.c.day >= since) & (spend.c.owner == owner if owner else true())
+    if models is not None:
+        chosen &= spend.c.model.in_(models)
+    sums = [func.sum(spend.c[name]).label(name) for name in _AMOUNTS]
+
+    def by(key: ColumnElement[str]) -> dict[str, Spending]:
+        rows = sql.execute(select(key, *sums).where(chosen).group_by(key).order_by(key))
+        return {row[0]: Spending.model_validate(row._asdict()) for row in rows}
+
+    return SpendReport(
+        since=since, by_user=by(spend.c.owner), by_model=by(spend.c.model), by_day=by(spend.c.day)
+    )

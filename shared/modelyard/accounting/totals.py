@@ -4,21 +4,23 @@ Steps' attempts are added in batches, off the path of a step: before a scrape, a
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from modelyard.accounting.usage import UsageTotals, totals_by
 from modelyard.domain.calls import Attempt
-from modelyard.storage.database import AnyRow
+from modelyard.domain.stats import LATENCY_BOUNDS_MS
+from modelyard.storage.database import Database
 from modelyard.storage.dialects import upsert
 from modelyard.storage.tables import attempt_totals, attempts
 
-LATENCY_BOUNDS_MS = (250, 500, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000, 160_000, 320_000)
 # Whole numbers add up alike in any order. Fractions could make a counter dip between scrapes.
-NANOS_PER_USD = 1e9
+_NANOS_PER_USD = 1e9
 _BATCH = 2000
+
+_COUNTS = ("attempts", "unpriced_attempts", "latency_ms", "input_tokens", "output_tokens")
 
 _NEXT_BATCH = (
     select(attempts)
@@ -40,48 +42,50 @@ _ADD = upsert(
 )
 
 
-@dataclass(frozen=True)
-class AttemptTotal:
-    """`slower_than_ms` is the highest of the bounds that these attempts passed, or 0."""
+class TotalsKey(NamedTuple):
+    """What the totals are kept by. `slower_than_ms` is the highest latency bound passed, or 0."""
 
     model: str
     outcome: str
     slower_than_ms: int
-    attempts: int
-    unpriced_attempts: int
-    latency_ms: int
-    input_tokens: int
-    output_tokens: int
-    cost_nanos: float
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> Self:
+        bounds_passed = bisect_left(LATENCY_BOUNDS_MS, attempt.latency_ms)
+        slower_than_ms = LATENCY_BOUNDS_MS[bounds_passed - 1] if bounds_passed else 0
+        return cls(attempt.model, attempt.outcome, slower_than_ms)
 
 
-def add_batch(sql: Connection) -> bool:
-    """Add some stored attempts to the totals, so that they may be pruned. True if more remain."""
+async def catch_up_totals(database: Database) -> None:
+    """Add the stored attempts that are not yet in the totals, so that they may be pruned."""
+    while await database.write(_add_batch, "bulk"):
+        pass
+
+
+def _add_batch(sql: Connection) -> bool:
+    """Add one batch. True means that more may remain."""
     if batch := sql.execute(_NEXT_BATCH).all():
         sql.execute(_MARK_BATCH, {"batch": [attempt.id for attempt in batch]})
-        add_directly(sql, batch)
+        add_to_totals(sql, [Attempt.model_validate(row._asdict()) for row in batch])
     return len(batch) == _BATCH
 
 
-def add_directly(sql: Connection, attempts: Sequence[Attempt | AnyRow]) -> None:
-    """Whoever calls this must see to it that no batch adds the same attempts again."""
-    groups, floors = defaultdict(list), (0, *LATENCY_BOUNDS_MS)
-    for each in attempts:
-        floor = floors[bisect_left(LATENCY_BOUNDS_MS, each.latency_ms)]
-        groups[each.model, each.outcome, floor].append(each)
+def add_to_totals(sql: Connection, attempts: Sequence[Attempt]) -> None:
+    """Add attempts to the totals. The caller must see to it that no batch adds them again."""
     # In one order for everybody, or two transactions could each hold the row the other wants.
-    for key, alike in sorted(groups.items()):
-        total = AttemptTotal(
-            *key,
-            attempts=len(alike),
-            unpriced_attempts=sum(each.cost_usd is None for each in alike),
-            latency_ms=sum(each.latency_ms for each in alike),
-            input_tokens=sum(each.input_tokens for each in alike),
-            output_tokens=sum(each.output_tokens for each in alike),
-            cost_nanos=round(sum(each.cost_usd or 0.0 for each in alike) * NANOS_PER_USD),
+    for key, usage in sorted(totals_by(attempts, TotalsKey.of).items()):
+        amounts = {name: getattr(usage, name) for name in _COUNTS}
+        amounts["cost_nanos"] = round(usage.cost_usd * _NANOS_PER_USD)
+        sql.execute(_ADD[sql.dialect.name], key._asdict() | amounts)
+
+
+def read_totals(sql: Connection) -> dict[TotalsKey, UsageTotals]:
+    """The totals, in a fixed order, so that their costs add up alike at each scrape."""
+    rows = sql.execute(select(attempt_totals).order_by(*attempt_totals.primary_key))
+    return {
+        TotalsKey(row.model, row.outcome, row.slower_than_ms): UsageTotals(
+            **{name: getattr(row, name) for name in _COUNTS},
+            cost_usd=row.cost_nanos / _NANOS_PER_USD,
         )
-        sql.execute(_ADD[sql.dialect.name], vars(total))
-
-
-def read_totals(sql: Connection) -> list[AttemptTotal]:
-    return [AttemptTotal(*row) for row in sql.execute(select(attempt_totals))]
+        for row in rows
+    }

@@ -1,12 +1,13 @@
 """All that a process is told at start-up, read and checked once."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from modelyard.base.settings import Settings
 from modelyard.catalog.load import load_catalog
 from modelyard.catalog.schema import Catalog
-from modelyard.domain.workers import WorkerOptions
 from modelyard.roles.library import load_roles
 from modelyard.routing.router import Router
 lazy from modelyard.base.logs import configure_logging
@@ -14,6 +15,8 @@ lazy from modelyard.base.logs import configure_logging
 
 @dataclass(frozen=True)
 class AppConfig:
+    """The settings, the catalog, and a router that holds the roles."""
+
     settings: Settings
     catalog: Catalog
     router: Router
@@ -28,18 +31,20 @@ class AppConfig:
 
 @dataclass(frozen=True)
 class ProcessRole:
-    """What a process is for. Only one that stays up adopts runs whose own process has gone."""
+    """How a process is to behave."""
 
+    # Only a process that stays up prunes old runs, and adopts those whose own process has gone.
     long_lived: bool = False
-    is_worker: bool = False
     # Whether its one caller is the user of this machine, who may name any repository on it.
     trusts_local_paths: bool = False
-    options: WorkerOptions = field(default_factory=WorkerOptions)
+    # The repositories that an embedded server registers.
+    repos: Collection[Path] = ()
+    # How long its calls in flight may take to finish once it is told to stop.
     drain_s: float = 0.0
 
 
 def start_process() -> AppConfig:
-
+    """Set up a server's logging, and load its configuration."""
     settings = Settings.from_environment()
     configure_logging(settings.log_level, as_json=settings.log_format == "json")
     return AppConfig.load(settings)

@@ -74,6 +74,11 @@ class Settings(BaseSettings):
             raise ConfigError(explain(error)) from None
 
     @property
+    def is_embedded(self) -> bool:
+        """Whether there is no cluster, so that a process runs its own steps."""
+        return self.redis_url is None
+
+    @property
     def config_file(self) -> Path:
         # Never the working directory: a cloned repository must not be able to redirect keys.
         return self.config or platformdirs.user_config_path("modelyard") / "config.toml"

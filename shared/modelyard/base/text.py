@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, AnyStr
+from typing import Any
 
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import MAX_REQUEST_BYTES, check_size
@@ -23,6 +23,16 @@ def fenced(text: str, language: str = "") -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def paragraphs(*parts: str | None) -> str:
+    """The parts that are not empty, with a blank line between them."""
+    return "\n\n".join(filter(None, parts))
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun, as in "1 model" and "2 models"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def encodable(text: str) -> str:
@@ -46,7 +56,8 @@ def dollars(usd: float) -> str:
     return f"${usd:.6f}" if 0 < usd < 0.001 else f"${usd:.4f}" if usd < 1 else f"${usd:,.2f}"
 
 
-def without_key[AnyStr: (bytes, str)](text: AnyStr, key: str | None) -> AnyStr:
+def without_key[Text: (str, bytes)](text: Text, key: str | None) -> Text:
+    """`text` with a provider's key blanked out."""
     if not key or len(key) < _SHORTEST_KEY:
         return text
     if isinstance(text, bytes):

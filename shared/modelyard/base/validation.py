@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Collection
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from modelyard.base.errors import TooLarge
@@ -38,15 +38,6 @@ class Strict(BaseModel):
             if key not in known:
                 raise ValueError(f"unknown key {short_repr(key)}; {suggest(str(key), known)}")
         return {key: value for key, value in data.items() if value is not None}
-
-    @property
-    def has_local_inputs(self) -> bool:
-        """Whether it names files or a repository that only the user's own machine can read."""
-        return False
-
-    def gathered(self) -> Self:
-        """This request with those things read in. It is called where the user is, and blocks."""
-        return self
 
 
 @cache
@@ -105,6 +96,18 @@ def _describe(fault: ErrorDetails) -> str:
         return f"{path} is required"
     if fault["type"] == "model_type":
         cause = "should be an object with named fields"
+    elif fault["type"] == "frozen_dict_type":
+        cause = "Input should be a valid dictionary"
     else:
         cause = fault["msg"].removeprefix("Value error, ")
     return f"{path}: {cause}" if path else cause
+
+
+def omitted_if(default: object) -> Any:
+    """A field with this default, which is left out of the model's JSON while it has that value."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
+def to_stored(model: BaseModel) -> Json:
+    """A model as it is kept in a JSON column."""
+    return model.model_dump(exclude_none=True)

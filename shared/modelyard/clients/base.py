@@ -5,16 +5,23 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Protocol
 
+from pydantic import BaseModel
+
 from modelyard.base.errors import BudgetExceeded
+from modelyard.base.validation import Strict
 from modelyard.domain.runs import RunEvent
 from modelyard.domain.views import RunView
-from modelyard.operations.base import Operation, Request, Response
+from modelyard.operations.base import Operation
 from modelyard.operations.registry import GET_RUN
 from modelyard.operations.runs import GetRunRequest
 
 
 class Client(Protocol):
-    async def call(self, operation: Operation[Request, Response], request: Request) -> Response: ...
+    """Calls operations, in this process or on a team server."""
+
+    async def call[Request: Strict, Response: BaseModel](
+        self, operation: Operation[Request, Response], request: Request
+    ) -> Response: ...
 
     def events(self, run_id: str) -> AsyncGenerator[RunEvent]:
         """The run's state, then its events, until it stops moving."""

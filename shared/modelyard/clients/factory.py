@@ -1,4 +1,4 @@
-"""TODO."""
+"""Open the client that the environment asks for."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -8,18 +8,18 @@ from modelyard.app.config import AppConfig, ProcessRole
 from modelyard.clients.base import Client
 from modelyard.clients.local_inputs import LocalInputClient
 from modelyard.domain.callers import ADMIN
-lazy from modelyard.app.build import open_service
+lazy from modelyard.app.frontend import open_frontend
 lazy from modelyard.clients.http import HttpClient
 lazy from modelyard.clients.local import LocalClient
 
 
 @asynccontextmanager
 async def open_client(config: AppConfig, role: ProcessRole) -> AsyncIterator[Client]:
-    """A client of the team server if MODELYARD_URL is set, or else of a service in this process."""
+    """A client of the team server if MODELYARD_URL is set, or else one in this process."""
     # Each branch loads libraries that the other has no use for.
     if config.settings.url:
         async with aclosing(HttpClient(config.settings.url, config.settings.token)) as remote:
             yield LocalInputClient(remote)
     else:
-        async with open_service(config, replace(role, trusts_local_paths=True)) as service:
-            yield LocalInputClient(LocalClient(service, ADMIN))
+        async with open_frontend(config, replace(role, trusts_local_paths=True)) as frontend:
+            yield LocalInputClient(LocalClient(frontend.context, ADMIN))

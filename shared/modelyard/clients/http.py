@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from urllib.parse import quote
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from modelyard.base.errors import ConfigError, ModelyardError, Unavailable, error_for
+from modelyard.base.validation import Strict
 from modelyard.domain.runs import ACTIVE, RunEvent
-from modelyard.operations.base import Operation, Request, Response
+from modelyard.operations.base import Operation
 
 _RECONNECTS = 30
 
@@ -33,7 +34,9 @@ class HttpClient:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def call(self, operation: Operation[Request, Response], request: Request) -> Response:
+    async def call[Request: Strict, Response: BaseModel](
+        self, operation: Operation[Request, Response], request: Request
+    ) -> Response:
         fields = request.model_dump(mode="json", exclude_defaults=True)
         path = operation.path.format(
             **{name: quote(fields.pop(name), safe="") for name in operation.path_fields}

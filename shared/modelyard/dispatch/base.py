@@ -1,6 +1,8 @@
 """TODO."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from modelyard.domain.rungs import Rung
 from modelyard.domain.runs import RunEvent
@@ -30,9 +32,24 @@ class PhaseRef:
 
 @dataclass
 class Outbox:
+    """What a transaction wants sent once it has committed."""
+
     opened: list[PhaseRef] = field(default_factory=list)
     to_run: list[StepMessage] = field(default_factory=list)
     # Steps that were settled by something other than their own task, whose chord still counts them.
     to_report: list[StepMessage] = field(default_factory=list)
+    # Phases whose last step has settled.
     drained: list[PhaseRef] = field(default_factory=list)
     events: list[RunEvent] = field(default_factory=list)
+
+
+class Dispatcher(Protocol):
+    """Carries steps to whatever runs them. It may lose or repeat one: the sweep makes up for it."""
+
+    def dispatch(self, outbox: Outbox) -> None:
+        """Send a committed transaction's steps and phases on their way, without waiting."""
+
+    def add_providers(self, worker: str, providers: Iterable[str]) -> None:
+        """Have a running worker also take the steps for these providers."""
+
+    async def aclose(self) -> None: ...

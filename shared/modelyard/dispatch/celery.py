@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, override
 
 import structlog
 from celery import Celery
@@ -21,7 +21,7 @@ from kombu.exceptions import ChannelError, KombuError
 from redis import RedisError
 
 from modelyard.dispatch import celery_app
-from modelyard.dispatch.base import Outbox, PhaseRef, StepMessage
+from modelyard.dispatch.base import Dispatcher, Outbox, PhaseRef, StepMessage
 from modelyard.workers.registry import WorkerRegistry
 
 _OUTAGE_PAUSE_S = 1.0
@@ -29,7 +29,7 @@ _OUTAGE_PAUSE_S = 1.0
 log = structlog.get_logger()
 
 
-class CeleryDispatcher:
+class CeleryDispatcher(Dispatcher):
     def __init__(self, app: Celery, registry: WorkerRegistry) -> None:
         self.app = app
         self._registry = registry
@@ -39,37 +39,38 @@ class CeleryDispatcher:
         self._bulk_lane = ThreadPoolExecutor(1, "publish-bulk")
         self._paused_until = 0.0
 
-    def send(self, outbox: Outbox) -> None:
+    @override
+    def dispatch(self, outbox: Outbox) -> None:
         for phase in outbox.opened:
-            self._submit(False, partial(self._open_chord, phase))
-        maybe_lost = defaultdict(list)
+            self._submit(self._bulk_lane, partial(self._open_chord, phase))
+
+        repeats = defaultdict(list)
         for message in outbox.to_run:
-            # A repeat is usually needless when its queue has a backlog; the rare one makes sure.
-            if message.times_sent == 1 or (
-                message.times_sent > 2 and message.times_sent.bit_count() == 1
-            ):
-                self.publish(message, self._queue_for(message))
+            queue = self._queue_for(message)
+            if _is_always_sent(message.times_sent):
+                self.publish(message, queue)
             else:
-                maybe_lost[self._queue_for(message)].append(message)
-        for queue, messages in maybe_lost.items():
-            self._submit(False, partial(self._send_unless_backlogged, messages, queue))
+                repeats[queue].append(message)
+        for queue, messages in repeats.items():
+            self._submit(self._bulk_lane, partial(self._send_unless_backlogged, messages, queue))
+
         for message in outbox.to_report:
             self.publish(message, celery_app.PHASES_QUEUE)
 
     def publish(self, message: StepMessage, queue: str) -> None:
-        self._submit(
-            message.interactive and not message.phase_id, partial(self._send_step, message, queue)
-        )
+        # A step with a phase must follow the opening of its chord, which is in the bulk lane.
+        may_overtake = message.interactive and not message.phase_id
+        lane = self._interactive_lane if may_overtake else self._bulk_lane
+        self._submit(lane, partial(self._send_step, message, queue))
 
-    def request_checkup(self, worker: str, reply_key: str) -> None:
-        queue = celery_app.worker_queue(worker)
-        task = self.app.signature(celery_app.CHECK_PROVIDERS, (reply_key,), queue=queue, expires=30)
-        self._submit(True, task.apply_async)
-
-    def start_consuming(self, worker: str, providers: Iterable[str]) -> None:
+    @override
+    def add_providers(self, worker: str, providers: Iterable[str]) -> None:
         node = [celery_app.node_name(worker)]
         for queue in map(celery_app.provider_queue, providers):
-            self._submit(True, partial(self.app.control.add_consumer, queue, destination=node))
+            self._submit(
+                self._interactive_lane,
+                partial(self.app.control.add_consumer, queue, destination=node),
+            )
 
     def warm_up(self) -> None:
         """Celery loads most of itself, and connects, on first use."""
@@ -79,32 +80,35 @@ class CeleryDispatcher:
             with self.app.producer_or_acquire() as producer:
                 producer.connection.ensure_connection(max_retries=0)
 
-        self._submit(True, connect)
+        self._submit(self._interactive_lane, connect)
 
+    @override
     async def aclose(self) -> None:
         for lane in (self._interactive_lane, self._bulk_lane):
             await asyncio.to_thread(lane.shutdown)
 
     def _queue_for(self, message: StepMessage) -> str:
-        """The queue of the first rung that a worker serves. Any worker can hand a step back."""
-        rung = self._registry.first_served(message.rungs, message.requirements)
-        if rung and (workers := self._registry.serving(rung, message.requirements)):
-            if any(each.owner is None and rung.provider in each.providers for each in workers):
+        """The queue of the workers that can take a step. With none, any worker can end it."""
+        requirements = message.requirements
+        rung = self._registry.first_served(message.rungs, requirements)
+        calls_no_model = not message.rungs
+        if (rung or calls_no_model) and (workers := self._registry.serving(rung, requirements)):
+            if rung and any(
+                each.owner is None and rung.provider in each.providers for each in workers
+            ):
                 return celery_app.provider_queue(rung.provider)
             # A user's own host comes before a shared one.
             own = [worker for worker in workers if worker.owner]
             return celery_app.worker_queue(random.choice(own or workers).name)
-        able = [
-            w
-            for w in self._registry.workers(alive=True)
-            if w.takes_steps_of(message.requirements.owner)
-        ]
+
+        alive = self._registry.workers(alive=True)
+        able = [worker for worker in alive if worker.takes_steps_of(requirements.owner)]
         if able and all(worker.owner for worker in able):
             return celery_app.worker_queue(able[0].name)
         return celery_app.COMMON_QUEUE
 
-    def _submit(self, interactive: bool, publish: Callable[[], object]) -> None:
-        (self._interactive_lane if interactive else self._bulk_lane).submit(self._guarded, publish)
+    def _submit(self, lane: ThreadPoolExecutor, publish: Callable[[], object]) -> None:
+        lane.submit(self._guarded, publish)
 
     def _guarded(self, publish: Callable[[], object]) -> None:
         if time.monotonic() < self._paused_until:
@@ -160,3 +164,12 @@ class CeleryDispatcher:
             ignore_result=True,
             **options,
         )
+
+
+def _is_always_sent(times_sent: int) -> bool:
+    """Whether a message goes out even behind a backlog: the 1st, 4th, 8th, 16th and so on.
+
+    A repeat is usually needless when its queue has a backlog. The rare one makes sure.
+    """
+    is_power_of_two = times_sent.bit_count() == 1
+    return is_power_of_two and times_sent != 2

@@ -11,7 +11,6 @@ from redis import RedisError
 
 RUN_STEP = "modelyard.run_step"
 CLOSE_PHASE = "modelyard.close_phase"
-CHECK_PROVIDERS = "modelyard.check_providers"
 
 COMMON_QUEUE = "modelyard"
 # What runs no prompt, so that every worker may take it, one user's own too.

@@ -1,7 +1,7 @@
 """What the chain loop is asked to do, and what it leaves behind."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,20 +12,30 @@ from modelyard.domain.tasks import TaskType
 
 
 class ChatPayload(BaseModel):
-    """A caller's own request, for a worker to relay. A stream goes to a channel, with a ticket."""
+    """A caller's own chat request, for a worker to pass on. A stream has a channel and an id."""
 
     body: dict[str, Any]
     stream_to: tuple[str, str] | None = None
 
 
+class ChatDetails(BaseModel):
+    """The details of a chat's step: its reply, or else how many chunks of it were streamed."""
+
+    chunks: int = 0
+    reply: str = ""
+
+
 class Call(BaseModel):
     """One prompt and the chain to take it down. `model` is the name that the chain came from."""
 
+    kind: Literal["call"] = "call"
     model: str
     chain: list[Rung]
     text: str
     max_tokens: int
     system: str = ""
+    # Whether `system` asks for a status line, which is then taken out of the answer.
+    asks_for_status: bool = False
     history: tuple[Message, ...] = ()
     effort: Effort | None = None
     task_type: TaskType | None = None
@@ -47,7 +57,6 @@ class ChainCursor(BaseModel):
     """How far down its chain a call has come. It is stored, so another worker can carry on."""
 
     rungs: list[Rung]
-    location: RepoLocation | None = None
     retries: int = 0
     throttles: int = 0
     reasons: list[str] = Field(default_factory=list)
@@ -81,6 +90,10 @@ class Attempt(BaseModel):
     cost_reported: bool = False
     # An agent CLI's conversation.
     thread: str | None = None
+
+    @property
+    def ended_at(self) -> float:
+        return self.started_at + self.latency_ms / 1000
 
 
 class AttemptVerdict(BaseModel):

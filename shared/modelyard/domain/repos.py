@@ -2,9 +2,15 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from modelyard.base.validation import omitted_if
+from modelyard.domain.rungs import GIT
+from modelyard.domain.snapshots import SnapshotRequest
 
 ReviewScope = Literal["auto", "working-tree", "branch"]
+
+_CONFLICTS_NAMED = 20
 
 
 class RepoLocation(BaseModel):
@@ -27,13 +33,34 @@ class Checkout(BaseModel):
     shows_diff: bool = False
 
 
-class BranchRequest(BaseModel):
-    """The first of the commits is the one that the run started from."""
+class StartRequest(BaseModel):
+    """Ask git to note the commit that a writing plan starts from."""
 
+    action: Literal["start"] = "start"
+    run_id: str
+
+
+class BranchRequest(BaseModel):
+    """Ask git to merge a plan's commits onto a new branch. The first is the starting commit."""
+
+    action: Literal["branch"] = "branch"
     run_id: str
     name: str
     commits: tuple[str, ...]
     is_last: bool
+
+
+class GitAction(BaseModel):
+    """A step that calls no model: git does it, on the repository's host."""
+
+    kind: Literal["git"] = "git"
+    location: RepoLocation
+    request: StartRequest | BranchRequest | SnapshotRequest = Field(discriminator="action")
+
+    @property
+    def model(self) -> str:
+        """What is shown for this step where others show a model."""
+        return f"{GIT}:{self.request.action}"
 
 
 class DiffReview(BaseModel):
@@ -67,3 +94,41 @@ class AgentOptions(BaseModel):
     @property
     def edits_in_place(self) -> bool:
         return self.writes and self.checkout is None
+
+
+class DiffStats(BaseModel):
+    """The size of the change between two commits."""
+
+    files: list[str]
+    insertions: int
+    deletions: int
+
+
+class CommitDetails(BaseModel):
+    """The commit that a step left, in its details. Only an agent's commit lists its files."""
+
+    commit: str | None = None
+    files: list[str] | None = omitted_if(None)
+
+
+class BranchDetails(DiffStats):
+    """The branch that a plan's work was put on."""
+
+    name: str
+    repo: str
+    base: str
+    tip: str
+
+
+class MergeConflict(Exception):
+    """Two tasks' commits do not merge. The message says how to resolve that."""
+
+    def __init__(self, files: list[str], branch: str, theirs: str) -> None:
+        named = ", ".join(files[:_CONFLICTS_NAMED])
+        if len(files) > _CONFLICTS_NAMED:
+            named += ", ..."
+        super().__init__(
+            f"parallel tasks changed the same lines of {named}. Check out the branch {branch}, "
+            f"run `git merge {theirs[:12]}`, commit your resolution, and resume the run"
+        )
+        self.facts = {"conflicts": files, "branch": branch, "merge": theirs}

@@ -9,6 +9,7 @@ Ability = Literal["tools", "images", "options"]
 
 LOCAL = "local"
 CALLER = "caller"
+# Not a provider, but the name under which git's steps are shown and counted.
 GIT = "git"
 CODEX = "codex"
 
@@ -27,6 +28,10 @@ class Rung(NamedTuple):
     def covers(self, answered: Rung) -> bool:
         """With no model id, a rung stands for whichever model its provider picks."""
         return self.provider == answered.provider and self.model in ("", answered.model)
+
+    def with_model(self, model: str) -> Rung:
+        """This rung with the id that its provider says that it used, if it says."""
+        return Rung(self.provider, model) if model else self
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.model}"

@@ -3,12 +3,14 @@
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from modelyard.base.validation import Json
-from modelyard.domain.calls import Attempt, Call
+from modelyard.domain.calls import Attempt, Call, ChainCursor
+from modelyard.domain.repos import GitAction
+from modelyard.domain.workers import ProviderProbe
 
 RunStatus = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
 StepStatus = Literal[
@@ -29,8 +31,13 @@ StepStatus = Literal[
 
 ACTIVE: tuple[RunStatus, ...] = ("queued", "running")
 UNSETTLED: tuple[StepStatus, ...] = ("pending", "ready", "queued", "running")
+RUNNABLE: tuple[StepStatus, ...] = ("ready", "queued", "running")
 AWAITING_CALLER: tuple[StepStatus, ...] = (
-    *("handed_back", "needs_context", "conflicted", "over_budget", "held"),
+    "handed_back",
+    "needs_context",
+    "conflicted",
+    "over_budget",
+    "held",
 )
 
 
@@ -47,17 +54,40 @@ class AgentStatus(BaseModel):
     suggestion: str | None = None
 
 
+# What a step does: call a model or an agent, run git, or probe a worker's providers.
+Work = Annotated[Call | GitAction | ProviderProbe, Field(discriminator="kind")]
+
+
+class Empty(BaseModel):
+    """The input or the step state of a workflow that needs none."""
+
+
 @dataclass(frozen=True)
 class StepSpec:
-    """A step to be run. `state` is its workflow's own, and is handed back at each turn."""
+    """A step to be added to a run. `state` is of its workflow's state type."""
 
     id: str
-    call: Call
+    work: Work
     title: str = ""
     needs: Sequence[str] = ()
     # Run once the needed steps have settled in any way, not only once they have succeeded.
     after_any: bool = False
-    state: Json = field(default_factory=dict)
+    state: BaseModel = field(default_factory=Empty)
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A worker's hold on one step. Every write for the step must present the token."""
+
+    run_id: str
+    step_id: str
+    token: str
+    owner: str
+    interactive: bool
+    # Whether a budget applies, so that each attempt's cost must be reserved first.
+    capped: bool
+    # The chain loop advances it, and it is stored with each write.
+    cursor: ChainCursor
 
 
 class StepResult(BaseModel):
@@ -120,7 +150,7 @@ class RunSpec:
     steps: Sequence[StepSpec]
     interactive: bool
     context: str = ""
-    input: Json = field(default_factory=dict)
+    input: BaseModel = field(default_factory=Empty)
     id: str = field(default_factory=new_run_id)
 
 

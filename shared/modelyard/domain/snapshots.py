@@ -33,6 +33,7 @@ TreePath = Annotated[str, AfterValidator(_inside_the_repository)]
 class SnapshotRequest(Strict):
     """With no paths named, it asks for the files that the commit changed."""
 
+    action: Literal["snapshot"] = "snapshot"
     snapshot_id: str
     named: tuple[TreePath, ...] | None = None
     max_chars: int

@@ -10,6 +10,10 @@ class BreakerState(BaseModel):
     recentFailures: int
 
 
+# The upper bounds of the latency histogram's buckets.
+LATENCY_BOUNDS_MS = (250, 500, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000, 160_000, 320_000)
+
+
 class ModelStats(BaseModel):
     total: int
     successRate: float

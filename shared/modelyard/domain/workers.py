@@ -8,16 +8,34 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from modelyard.domain.repos import RepoLocation
-from modelyard.domain.rungs import GIT, LOCAL, Rung
+from modelyard.domain.rungs import LOCAL, Rung
 
 KeySource = Literal["environment", "keychain", "none"]
 
+# For each of the two requests that a probe makes to a provider.
+PROBE_TIMEOUT_S = 8.0
+
 
 class WorkerRequirements(NamedTuple):
-    """What decides, besides a rung, which workers may take it. No owner means anybody's step."""
+    """What limits the workers that may take a step, besides the rung that it is at."""
 
+    # The user whose step it is. None stands for a user who owns no worker.
     owner: str | None = None
     location: RepoLocation | None = None
+    # The name of the only worker that will do.
+    worker: str | None = None
+
+
+class ProviderProbe(BaseModel):
+    """A step in which one worker checks its own providers, at no cost."""
+
+    kind: Literal["probe"] = "probe"
+    worker: str
+
+    @property
+    def model(self) -> str:
+        """What is shown for this step where others show a model."""
+        return "probe"
 
 
 class ListedModel(BaseModel):
@@ -76,13 +94,17 @@ class WorkerInfo(BaseModel):
     def is_open_to(self, user: str | None) -> bool:
         return self.owner in (None, user)
 
+    def meets(self, requirements: WorkerRequirements) -> bool:
+        """Whether the step may use this worker's machine: its agent CLIs and its repositories."""
+        owner, location, name = requirements
+        has_repo = location is None or (
+            location.host == self.host and (self.embedded or location.repo in self.repos)
+        )
+        return has_repo and self.is_open_to(owner) and name in (None, self.name)
+
     def serves(self, rung: Rung, requirements: WorkerRequirements) -> bool:
-        if rung.provider == GIT or rung.provider in self.clis:
-            location = requirements.location
-            is_there = location is None or (
-                location.host == self.host and (self.embedded or location.repo in self.repos)
-            )
-            return is_there and self.is_open_to(requirements.owner)
+        if rung.provider in self.clis:
+            return self.meets(requirements)
         if rung.provider == LOCAL:
             has_it = self.local is not None and self.local.model_for(rung.model) is not None
         else:
@@ -97,3 +119,9 @@ class CheckResult(BaseModel):
     status: Literal["ok", "off", "warning", "error"]
     detail: str
     remedy: str | None = None
+
+
+class ProbeResults(BaseModel):
+    """What a provider probe found."""
+
+    findings: list[CheckResult]

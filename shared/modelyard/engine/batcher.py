@@ -1,4 +1,4 @@
-"""Let a crowd share one piece of work, at no cost to whoever comes alone."""
+"""Group concurrent writes for one run into one transaction."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,10 +9,10 @@ _LARGEST = 100
 
 
 class WriteBatcher[Item, Result]:
-    """An item is worked on at once. Those of its key that come meanwhile go together next."""
+    """Writes an item at once. Those with its key that come meanwhile go together next."""
 
-    def __init__(self, work: Callable[[list[Item]], Awaitable[Sequence[Result]]]) -> None:
-        self._work = work
+    def __init__(self, write: Callable[[list[Item]], Awaitable[Sequence[Result]]]) -> None:
+        self._write = write
         self._waiting: dict[str, list[tuple[Item, asyncio.Future[Result]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -23,26 +23,26 @@ class WriteBatcher[Item, Result]:
     def add(self, key: str, item: Item) -> asyncio.Future[Result]:
         if key not in self._waiting:
             self._waiting[key] = []
-            self._tasks.add(task := asyncio.create_task(self._work_off(key)))
+            self._tasks.add(task := asyncio.create_task(self._write_all(key)))
             task.add_done_callback(self._tasks.discard)
         self._waiting[key].append((item, result := asyncio.get_running_loop().create_future()))
         return result
 
-    async def _work_off(self, key: str) -> None:
+    async def _write_all(self, key: str) -> None:
         waiting = self._waiting[key]
         while batch := waiting[:_LARGEST]:
             del waiting[:_LARGEST]
-            await self._work_on(batch)
+            await self._write_batch(batch)
         del self._waiting[key]
 
-    async def _work_on(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
+    async def _write_batch(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
         try:
-            results = await self._work([item for item, _ in batch])
+            results = await self._write([item for item, _ in batch])
         except Exception as error:
             for item, future in batch:
                 # One bad item must not cost the others their work; an outage is everybody's.
                 if len(batch) > 1 and not isinstance(error, Unavailable):
-                    await self._work_on([(item, future)])
+                    await self._write_batch([(item, future)])
                 elif not future.done():
                     future.set_exception(error)
         else:

@@ -1,26 +1,30 @@
-"""Take queued steps under a lease, and gather what their workflow needs to brief them."""
+"""Claim queued steps under a lease, and gather what their workflow needs to run them."""
 
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from pydantic import BaseModel
 from sqlalchemy import String, bindparam, cast, func, select, update
 
 from modelyard.dispatch.base import StepMessage
 from modelyard.domain.calls import Call, ChainCursor
-from modelyard.domain.runs import UNSETTLED, SettledStep
-from modelyard.engine.leases import Lease
-from modelyard.engine.unit_of_work import (
+from modelyard.domain.repos import GitAction
+from modelyard.domain.runs import UNSETTLED, Lease, SettledStep, Work
+from modelyard.domain.workers import ProviderProbe
+from modelyard.engine.rows import (
     RUN_COLUMNS,
     SETTLED_STEP_COLUMNS,
     STEPS_OF_THE_RUN,
     THE_RUN,
     THE_STEP,
     RunRow,
-    UnitOfWork,
+    load_work,
     settled_step,
 )
-from modelyard.engine.workflow import ClaimedStep
+from modelyard.engine.unit_of_work import UnitOfWork
+from modelyard.engine.workflow import AnyWorkflow, ClaimedCall
 from modelyard.storage.database import AnyRow
 from modelyard.storage.dialects import NOW
 from modelyard.storage.tables import run_texts, runs, steps, users
@@ -38,93 +42,125 @@ _CLAIM = (
     .where(func.coalesce(steps.c.phase_id, "") == bindparam("phase"))
     .values(status="running", due_at=NOW + bindparam("lease_s"))
     .values(lease_token=bindparam("stem", type_=String) + cast(steps.c.position, String))
-    .returning(*steps.c["id", "lease_token", "call", "cursor", "needs", "state", "supplied"])
+    .returning(
+        *steps.c["id", "phase_id", "lease_token", "work", "cursor", "needs", "state", "supplied"]
+    )
 )
 _STEP_STATUS = select(steps.c.status, steps.c.phase_id).where(THE_STEP)
 _NEEDED = select(*SETTLED_STEP_COLUMNS).where(_THESE_STEPS)
 
 
 @dataclass(frozen=True)
+class Claim:
+    """A step that this worker now holds, and the work that it is to do."""
+
+    lease: Lease
+    workflow: AnyWorkflow
+    input: BaseModel
+    work: ClaimedCall[Any, Any] | GitAction | ProviderProbe
+
+
+@dataclass(frozen=True)
 class Settled:
-    """The ticket's step needs no more work, as far as the ticket's chord is concerned."""
+    """A step that needs no more work, as far as its message's chord is concerned."""
 
     status: str
     model: str | None = None
 
 
-# None means that the step is somebody else's, or not yet anybody's.
-ClaimResult = Lease | Settled | None
+@dataclass(frozen=True)
+class NotClaimable:
+    """A step that another worker holds, or that is not yet queued."""
+
+
+type ClaimResult = Claim | Settled | NotClaimable
 
 
 def claim(
     unit: UnitOfWork, messages: Sequence[StepMessage], only_for: str | None = None
 ) -> list[ClaimResult]:
-    """The tickets are all of one run."""
-    this_run = {"run": messages[0].run_id}
+    """Claim the steps that some messages of one run name, and give a result for each message."""
+    run_id = messages[0].run_id
     if len(messages) > 1:  # or two holders of several steps could each wait for one of the other's
-        unit.lock_run(messages[0].run_id)
-    if (row := unit.sql.execute(_RUN_TO_CLAIM_FROM, this_run).first()) is None:
+        unit.lock_run(run_id)
+    if (row := unit.sql.execute(_RUN_TO_CLAIM_FROM, {"run": run_id}).first()) is None:
         return [Settled("pruned")] * len(messages)
-    (input, context, monthly_budget_usd), run = row[:3], RunRow(*row[3:])
+    run = RunRow(*row[-len(RUN_COLUMNS) :])
     if only_for not in (None, run.owner):
         return [_why_not_claimed(unit, message) for message in messages]
-    if run.status == "queued" and unit.sql.execute(_START_RUN, this_run).rowcount:
+    if run.status == "queued" and unit.sql.execute(_START_RUN, {"run": run_id}).rowcount:
         unit.announce(run, "run", "running")
-    taken, workflow = _take(unit, messages), unit.workflows[run.kind]
-    wanted = {step.id: [*step.needs, *workflow.extra_inputs(step.state)] for step in taken.values()}
-    needed = _settled_steps(unit, run.id, {id for ids in wanted.values() for id in ids})
 
-    def lease_of(step: AnyRow) -> Lease:
-        unit.announce(run, "step", "running", step=step.id)
-        claimed = ClaimedStep(
-            step_id=step.id,
-            input=input,
-            context=context,
-            call=Call.model_validate(step.call),
-            state=step.state,
-            supplied=step.supplied or "",
-            needed=[needed[id] for id in wanted[step.id]],
-            age_s=run.age_s,
-        )
-        return Lease(
-            run_id=run.id,
-            step_id=step.id,
-            token=step.lease_token,
-            kind=run.kind,
-            owner=run.owner,
-            interactive=run.interactive,
-            capped=run.max_cost_usd is not None or monthly_budget_usd is not None,
-            claimed=claimed,
-            cursor=ChainCursor.model_validate(step.cursor),
-        )
-
-    # Popped, so that of two tickets for one step only the first gets its lease.
-    return [
-        lease_of(step) if (step := taken.pop((each.phase_id, each.step_id), None))
-        else _why_not_claimed(unit, each)
-        for each in messages
-    ]  # fmt: skip
+    taken = _take(unit, messages)
+    claims = _build_claims(unit, run, row, taken) if taken else {}
+    # Popped, so that of two messages for one step only the first gets its lease.
+    results: list[ClaimResult] = []
+    for message in messages:
+        claimed = claims.pop((message.phase_id, message.step_id), None)
+        results.append(claimed or _why_not_claimed(unit, message))
+    return results
 
 
-def _take(
-    unit: UnitOfWork, messages: Sequence[StepMessage]
-) -> dict[tuple[str | None, str], AnyRow]:
-    """A ticket from before a resume names a phase that its step has left, and takes nothing."""
-    options = {"run": messages[0].run_id, "lease_s": unit.limits.lease_s}
-    options["stem"] = secrets.token_hex(12)
-    taken = {}
+def _take(unit: UnitOfWork, messages: Sequence[StepMessage]) -> list[AnyRow]:
+    """Put leases on the messages' steps, and return their rows.
+
+    A message from before a resume names a phase that its step has left, and takes nothing.
+    """
+    options = {
+        "run": messages[0].run_id,
+        "lease_s": unit.limits.lease_s,
+        "stem": secrets.token_hex(12),
+    }
+    taken: list[AnyRow] = []
     for phase_id in {message.phase_id for message in messages}:
         ids = [message.step_id for message in messages if message.phase_id == phase_id]
-        for step in unit.sql.execute(_CLAIM, options | {"phase": phase_id or "", "ids": ids}):
-            taken[phase_id, step.id] = step
+        taken += unit.sql.execute(_CLAIM, options | {"phase": phase_id or "", "ids": ids})
     return taken
 
 
-def _why_not_claimed(unit: UnitOfWork, message: StepMessage) -> Settled | None:
+def _build_claims(
+    unit: UnitOfWork, run: RunRow, run_row: AnyRow, taken: Sequence[AnyRow]
+) -> dict[tuple[str | None, str], Claim]:
+    """A claim for each taken step, by its phase and id. Stored JSON becomes typed here."""
+    workflow = unit.workflows[run.kind]
+    run_input = workflow.input_type.model_validate(run_row.input)
+    states = {step.id: workflow.state_type.model_validate(step.state) for step in taken}
+    wanted = {step.id: [*step.needs, *workflow.extra_inputs(states[step.id])] for step in taken}
+    needed = _settled_steps(unit, run.id, {*ids for ids in wanted.values()})
+
+    claims = {}
+    for step in taken:
+        unit.announce(run, "step", "running", step=step.id)
+        lease = Lease(
+            run_id=run.id,
+            step_id=step.id,
+            token=step.lease_token,
+            owner=run.owner,
+            interactive=run.interactive,
+            capped=run.max_cost_usd is not None or run_row.monthly_budget_usd is not None,
+            cursor=ChainCursor.model_validate(step.cursor),
+        )
+        work: Work | ClaimedCall[Any, Any] = load_work(step.work)
+        if isinstance(work, Call):
+            work = ClaimedCall(
+                step_id=step.id,
+                input=run_input,
+                context=run_row.context,
+                call=work,
+                state=states[step.id],
+                supplied=step.supplied or "",
+                needed=[needed[step_id] for step_id in wanted[step.id]],
+                age_s=run.age_s,
+            )
+        claims[step.phase_id, step.id] = Claim(lease, workflow, run_input, work)
+    return claims
+
+
+def _why_not_claimed(unit: UnitOfWork, message: StepMessage) -> Settled | NotClaimable:
     step = unit.sql.execute(_STEP_STATUS, {"run": message.run_id, "step": message.step_id}).one()
     if step.phase_id != message.phase_id:
         return Settled("resumed")
-    return None if step.status in UNSETTLED else Settled(step.status)
+    return NotClaimable() if step.status in UNSETTLED else Settled(step.status)
 
 
 def _settled_steps(unit: UnitOfWork, run_id: str, ids: Collection[str]) -> dict[str, SettledStep]:

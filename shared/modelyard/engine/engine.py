@@ -1,152 +1,83 @@
-"""The engine's front door: commit a change, then let its messages out."""
+"""The engine as a front-end sees it: start, stop, resume and watch runs."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import TypeVar
 
-from sqlalchemy import Connection
-
-from modelyard.base.validation import Json
-from modelyard.catalog.schema import RunLimits
-from modelyard.dispatch.base import Outbox
-from modelyard.domain.calls import Call
-from modelyard.domain.runs import (
-    ACTIVE,
-    ResumeInput,
-    RunEvent,
-    RunSpec,
-    RunStatus,
-    StepResult,
-    SubmitOptions,
-)
-from modelyard.domain.views import RunSummary, RunView, SpendReport
-from modelyard.engine import lifecycle, queries
+from modelyard.domain.runs import ACTIVE, ResumeInput, RunEvent, RunSpec, SubmitOptions
+from modelyard.domain.views import RunView
+from modelyard.engine import lifecycle
 from modelyard.engine.events import Listeners
+from modelyard.engine.queries import RunReader
 from modelyard.engine.resume import resume
-from modelyard.engine.unit_of_work import UnitOfWork
-from modelyard.engine.workflow import Workflow
-from modelyard.routing.stats import Samples
-from modelyard.storage.database import Database, Priority, retry_on_outage
-
-T = TypeVar("T")
+from modelyard.engine.sweep import Sweeper
+from modelyard.engine.unit_of_work import Transactions, priority_of
+from modelyard.storage.database import retry_on_outage
 
 _POLL_S = 1.0
 
 
 class Engine:
-    def __init__(
-        self,
-        database: Database,
-        executor_id: str,
-        limits: RunLimits,
-        workflows: Mapping[str, Workflow],
-    ) -> None:
-        self.limits = limits
-        self.workflows = workflows
-        self.listeners = Listeners()
-        self.last_resumed = ""
-        self.after_commit: list[Callable[[Outbox], None]] = []
-        self._database = database
-        self._executor_id = executor_id
+    """Changes runs on their callers' behalf. An `owner` of None is an admin, who may change any."""
 
-    async def transact(
-        self, work: Callable[[UnitOfWork], T], priority: Priority = "interactive"
-    ) -> T:
-        # A caller who gives up cannot stop the commit, so it must not stop the messages either.
-        return await asyncio.shield(self._commit(work, priority))
+    def __init__(self, transactions: Transactions, listeners: Listeners, sweeper: Sweeper) -> None:
+        self._transactions = transactions
+        self._listeners = listeners
+        self._sweeper = sweeper
+        self._runs = RunReader(transactions.database)
 
     async def submit(self, spec: RunSpec, options: SubmitOptions) -> str:
-        return await self.transact(
-            lambda unit: lifecycle.submit(unit, spec, options), priority_of(spec.interactive)
+        """Start a run and return its id, or the id of the run that its key already started."""
+        priority = priority_of(interactive=spec.interactive)
+        return await self._transactions.run(
+            lambda unit: lifecycle.submit(unit, spec, options), priority
         )
 
     async def earlier_submission(self, options: SubmitOptions) -> str | None:
+        """The id of the run that this idempotency key has already started, if any."""
         if options.idempotency_key is None:
             return None
-        return await self._database.read(lambda sql: lifecycle.earlier_submission(sql, options))
+        database = self._transactions.database
+        return await database.read(lambda sql: lifecycle.earlier_submission(sql, options))
 
     async def cancel(self, run_id: str, owner: str | None) -> None:
-        await self.progress(run_id, owner)
-        await self.transact(lambda unit: lifecycle.cancel(unit, run_id))
+        await self._runs.progress(run_id, owner)
+        await self._transactions.run(lambda unit: lifecycle.cancel(unit, run_id), "interactive")
 
     async def resume(self, run_id: str, owner: str | None, given: ResumeInput) -> None:
-        await self.progress(run_id, owner)
-        await self.transact(lambda unit: resume(unit, run_id, given), "bulk")
-        self.last_resumed = run_id
+        await self._runs.progress(run_id, owner)
+        await self._transactions.run(lambda unit: resume(unit, run_id, given), "bulk")
+        self._sweeper.also_adopt(run_id)
 
-    async def close_phase(self, run_id: str, phase_id: str) -> bool:
-        """The body of a chord's callback."""
-        return await self.transact(
-            lambda unit: lifecycle.close_phase(unit, run_id, phase_id, "callback"), "bulk"
-        )
-
-    async def progress(self, run_id: str, owner: str | None) -> RunEvent:
-        return await self._database.read(lambda sql: queries.progress(sql, run_id, owner))
-
-    async def view(self, run_id: str, owner: str | None) -> RunView:
-        return await self._database.read(lambda sql: queries.view(sql, run_id, owner))
-
-    async def summaries(
-        self, owner: str | None, status: RunStatus | None, kind: str | None, limit: int, offset: int
-    ) -> list[RunSummary]:
-        return await self._database.read(
-            lambda sql: queries.summaries(sql, owner, status, kind, limit, offset)
-        )
-
-    async def with_inputs(
-        self, owner: str | None, kinds: Collection[str], id_prefix: str, limit: int
-    ) -> list[tuple[RunSummary, Json]]:
-        return await self._database.read(
-            lambda sql: queries.with_inputs(sql, owner, kinds, id_prefix, limit)
-        )
-
-    async def last_exchange(
-        self, run_id: str, owner: str | None
-    ) -> tuple[str, Json, Call, StepResult | None]:
-        return await self._database.read(lambda sql: queries.last_exchange(sql, run_id, owner))
-
-    async def spending(
-        self, owner: str | None, since: str, models: Collection[str] | None
-    ) -> SpendReport:
-        return await self._database.read(lambda sql: queries.spending(sql, owner, since, models))
-
-    async def recent_samples(self) -> Samples:
-        return await self._database.read(queries.recent_samples)
+    async def discard(self, run_id: str) -> None:
+        """Stop a run and delete it. It is for runs that call no model, and so cost nothing."""
+        await self._transactions.run(lambda unit: lifecycle.discard(unit, run_id), "interactive")
 
     async def watch(self, run_id: str, owner: str | None) -> AsyncGenerator[RunEvent]:
-        """The run's state, then its events, until it stops moving. Its status comes from SQL."""
-        with self.listeners.listen(run_id) as news:
-            state = await self.progress(run_id, owner)
+        """The run's state, then its events, for as long as it is active.
+
+        Events can be lost, so the run's own status always comes from SQL.
+        """
+        with self._listeners.listen(run_id) as events:
+            state = await self._runs.progress(run_id, owner)
             yield state
             while state.status in ACTIVE:
                 with suppress(TimeoutError):
                     while True:
                         async with asyncio.timeout(_POLL_S):
-                            event = await news.get()
+                            event = await events.get()
                         if event.type == "run" and event.status not in ACTIVE:
                             break
                         yield event
-                latest = await retry_on_outage(lambda: self.progress(run_id, owner))
+                latest = await retry_on_outage(lambda: self._runs.progress(run_id, owner))
                 if latest != state:
-                    yield (state := latest)
+                    state = latest
+                    yield state
 
-    async def wait(self, run_id: str, owner: str | None) -> None:
-        """Until the run stops moving."""
-        async with aclosing(self.watch(run_id, owner)) as events:
-            async for _ in events:
-                pass
-
-    async def _commit(self, work: Callable[[UnitOfWork], T], priority: Priority) -> T:
-        def transaction(sql: Connection) -> tuple[T, Outbox]:
-            unit = UnitOfWork(sql, self._executor_id, self.limits, self.workflows)
-            return unit.apply(work), unit.outbox
-
-        value, outbox = await self._database.write(transaction, priority)
-        for send in self.after_commit:
-            send(outbox)
-        return value
-
-
-def priority_of(interactive: bool) -> Priority:
-    return "interactive" if interactive else "bulk"
+    async def wait(self, run_id: str, timeout_s: float | None = None) -> RunView:
+        """The run, once it is no longer active or the time is up."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s), aclosing(self.watch(run_id, None)) as events:
+                async for _ in events:
+                    pass
+        return await self._runs.view(run_id, None)

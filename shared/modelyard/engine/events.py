@@ -1,4 +1,4 @@
-"""Carry news of runs to whoever waits on them. News can be lost, so waiters also ask SQL.
+"""Carry runs' events to whoever waits on them. Events can be lost, so waiters also ask SQL.
 
 modelyard:events  a capped stream; each entry is a JSON list of events
 """
@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from pydantic import TypeAdapter
 
 from modelyard.base.errors import Unavailable
-from modelyard.dispatch.base import Outbox
 from modelyard.domain.runs import RunEvent
 from modelyard.storage.redis import TIMEOUT_S, RedisStore
 
@@ -53,10 +52,9 @@ class EventStream:
         self._unsent: list[RunEvent] = []
         self._has_unsent = asyncio.Event()
 
-    def send(self, outbox: Outbox) -> None:
-        if outbox.events:
-            self._unsent += outbox.events
-            self._has_unsent.set()
+    def send(self, events: Sequence[RunEvent]) -> None:
+        self._unsent += events
+        self._has_unsent.set()
 
     async def keep_writing(self) -> None:
         while await self._has_unsent.wait():
@@ -90,4 +88,4 @@ class EventStream:
         streams = await self._redis.call(
             lambda: self._redis.client.xread({_STREAM: position}, count=500, block=block_ms)
         )
-        return [entry for _, entries in streams or () for entry in entries]
+        return [*entries for _, entries in streams or ()]

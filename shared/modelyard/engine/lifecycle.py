@@ -1,12 +1,12 @@
-"""A run from its submission to its end: phases close, the workflow speaks, or it is stopped."""
+"""A run's life: it is submitted, its phases close, and its workflow ends it or it is stopped."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import structlog
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from modelyard.base.errors import Conflict
 from modelyard.base.validation import Json
@@ -16,27 +16,27 @@ from modelyard.domain.runs import (
     RunError,
     RunSpec,
     RunStatus,
-    SettledStep,
     StepSpec,
     SubmitOptions,
 )
 from modelyard.engine.graph import layers
 from modelyard.engine.queries import attempts_by_step
-from modelyard.engine.scheduling import UNCLAIMED, call_columns, enqueue_ready, open_phases
-from modelyard.engine.unit_of_work import (
+from modelyard.engine.rows import (
     RUN_COLUMNS,
     SETTLED_STEP_COLUMNS,
     STEPS_OF_THE_RUN,
     RunRow,
-    UnitOfWork,
     settled_step,
+    work_columns,
 )
-from modelyard.engine.workflow import AddSteps, RunOutcome, Workflow
+from modelyard.engine.scheduling import UNCLAIMED, enqueue_ready, open_phases
+from modelyard.engine.unit_of_work import UnitOfWork
+from modelyard.engine.workflow import AddSteps, RunHistory, RunOutcome
 from modelyard.storage.database import AnyRow
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
 
-# No key of a caller's has a tab in it.
+# The idempotency key of a run that identical requests share. No caller's key has a tab in it.
 _DUPLICATE_KEY = "twin\t"
 
 _INSERT_RUN = upsert(
@@ -84,6 +84,7 @@ log = structlog.get_logger()
 
 
 def submit(unit: UnitOfWork, spec: RunSpec, options: SubmitOptions) -> str:
+    """Store a run and queue its first steps, unless its key has already started one."""
     deadline_s = options.deadline_s or unit.limits.deadline_s
     if options.deduplicate and options.idempotency_key is None:
         options = replace(options, idempotency_key=f"{_DUPLICATE_KEY}{options.request_hash}")
@@ -105,10 +106,10 @@ def submit(unit: UnitOfWork, spec: RunSpec, options: SubmitOptions) -> str:
         },
     ).first()
     if row is None:
-        # A twin that has just ended has given up its key.
+        # An identical run that has just ended has given up its key.
         return earlier_submission(unit.sql, options) or submit(unit, spec, options)
     run = RunRow(*row)
-    texts = {"run_id": run.id, "context": spec.context, "input": spec.input}
+    texts = {"run_id": run.id, "context": spec.context, "input": spec.input.model_dump(mode="json")}
     unit.sql.execute(_INSERT_TEXTS, texts)
     if spec.steps:
         _add_steps(unit, run, spec.steps, first_position=0, first_depth=1)
@@ -156,17 +157,24 @@ def advance_if_idle(unit: UnitOfWork, run: RunRow) -> None:
     match _ask_workflow(unit, run, rows):
         case AddSteps(more):
             run.steps_total += len(more)
-            _add_steps(unit, run, more, len(rows), 1 + max((r.depth for r in rows), default=0))
+            next_depth = 1 + max((row.depth for row in rows), default=0)
+            _add_steps(unit, run, more, first_position=len(rows), first_depth=next_depth)
         case RunOutcome(status, result, error):
             unit.sql.execute(STORE_RESULT, this_run | {"result": result})
             _end(unit, run, status, error)
 
 
 def cancel(unit: UnitOfWork, run_id: str) -> None:
-    """Cancelling a run that has ended changes nothing, so a retried cancel is harmless."""
+    """Cancel a run. One that has ended is left alone, so a retried cancel is harmless."""
     run = unit.lock_run(run_id)
     if run and run.status in (*ACTIVE, "waiting"):
         stop(unit, run, "cancelled", None)
+
+
+def discard(unit: UnitOfWork, run_id: str) -> None:
+    """Cancel a run, which makes room for its owner's others, and delete it."""
+    cancel(unit, run_id)
+    unit.sql.execute(delete(runs).where(runs.c.id == run_id))
 
 
 def stop(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | None) -> None:
@@ -184,39 +192,43 @@ def stop(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | Non
     if (result := _partial_result(unit, run, error)) is not None:
         unit.sql.execute(STORE_RESULT, {"run": run.id, "result": result})
     _end(unit, run, status, error)
-    enqueue_ready(unit, run.owner, run.interactive)
+    enqueue_ready(unit, run.owner, interactive=run.interactive)
 
 
 def _partial_result(unit: UnitOfWork, run: RunRow, error: RunError | None) -> Json | None:
     workflow = unit.workflows[run.kind]
-    if (
-        type(workflow).partial_result is Workflow.partial_result
-    ):  # so that a big plan is not read for nothing
+    if not workflow.has_partial_results:
         return None
-    input, settled = _load_history(
-        unit, run, unit.sql.execute(_SETTLED_STEPS, {"run": run.id}).all()
-    )
+    rows = unit.sql.execute(_SETTLED_STEPS, {"run": run.id}).all()
+    history = _load_history(unit, run, rows)
     try:
-        return workflow.partial_result(input, settled, run.age_s, error)
+        result = workflow.partial_result(history, error)
+        return result and workflow.dump_result(result)
     except Exception:
         log.exception("workflow_crashed", run=run.id, kind=run.kind)  # it must stop all the same
         return None
 
 
-def _load_history(
-    unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]
-) -> tuple[Json, list[SettledStep]]:
+def _load_history(unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]) -> RunHistory[Any]:
+    workflow = unit.workflows[run.kind]
     settled = list(map(settled_step, rows))
-    if unit.workflows[run.kind].reads_attempts:
-        attempts = attempts_by_step(unit.sql, run.id)
-        settled = [replace(step, attempts=attempts[step.id]) for step in settled]
-    return unit.sql.execute(_INPUT, {"run": run.id}).scalar_one(), settled
+    if workflow.reads_attempts:
+        by_step = attempts_by_step(unit.sql, run.id)
+        settled = [replace(step, attempts=by_step[step.id]) for step in settled]
+    stored = unit.sql.execute(_INPUT, {"run": run.id}).scalar_one()
+    return RunHistory(workflow.input_type.model_validate(stored), settled, run.age_s, stored)
 
 
-def _ask_workflow(unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]) -> AddSteps | RunOutcome:
-    input, settled = _load_history(unit, run, rows)
+def _ask_workflow(
+    unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]
+) -> AddSteps | RunOutcome[Json]:
+    """What the workflow says follows, with any result in its stored form."""
+    workflow, history = unit.workflows[run.kind], _load_history(unit, run, rows)
     try:
-        return unit.workflows[run.kind].advance(input, settled, run.age_s)
+        decision = workflow.advance(history)
+        if isinstance(decision, RunOutcome) and decision.result is not None:
+            return replace(decision, result=workflow.dump_result(decision.result))
+        return decision
     except Exception:
         # Raising would roll back the paid result that brought us here, and do so again and again.
         log.exception("workflow_crashed", run=run.id, kind=run.kind)
@@ -225,7 +237,8 @@ def _ask_workflow(unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]) -> AddS
 
 
 def _end(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | None) -> None:
-    run.status, run.error = status, error.model_dump() if error else None
+    run.status = status
+    run.error = error.model_dump() if error else None
     run.steps_settled = run.steps_total
     run.finished_at = None if status == "waiting" else run.now
     if (run.idempotency_key or "").startswith(_DUPLICATE_KEY):
@@ -256,7 +269,7 @@ def _add_steps(
                 "executor_id": run.executor_id,
                 "owner": run.owner,
                 "interactive": run.interactive,
-                "model": spec.call.model,
+                "model": spec.work.model,
                 "depth": depths[spec.id],
                 "phase_id": phase_ids.get(depths[spec.id]),
                 "unmet": unmet,
@@ -267,8 +280,8 @@ def _add_steps(
                 "title": spec.title,
                 "needs": list(spec.needs),
                 "dependents": dependents[spec.id],
-                **call_columns(spec.call, spec.state),
+                **work_columns(spec.work, spec.state),
             }
         )
     unit.sql.execute(_INSERT_STEPS, rows)
-    enqueue_ready(unit, run.owner, run.interactive)
+    enqueue_ready(unit, run.owner, interactive=run.interactive)

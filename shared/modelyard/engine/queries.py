@@ -1,22 +1,21 @@
-"""Read the record. An `owner` of None is an admin's view, which has everybody's runs."""
+"""Read runs from SQL."""
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, select, true
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, select, true
 
+from modelyard.accounting.usage import UsageTotals
 from modelyard.base.errors import NotFound
 from modelyard.base.validation import Json
-from modelyard.domain.calls import Attempt, Call
-from modelyard.domain.runs import RunEvent, RunStatus, StepResult
-from modelyard.domain.views import PhaseView, RunSummary, RunView, Spending, SpendReport, StepView
-from modelyard.engine.unit_of_work import STEPS_OF_THE_RUN, THE_RUN
-from modelyard.routing.stats import WINDOW, Sample, Samples
-from modelyard.storage.database import AnyRow
-from modelyard.storage.tables import attempts, phases, run_texts, runs, spend, steps
-
-_ATTEMPTS_FOR_QUALITY = 20_000
+from modelyard.domain.calls import Attempt
+from modelyard.domain.runs import RunEvent, RunStatus, StepResult, Work
+from modelyard.domain.views import PhaseView, RunSummary, RunView, StepView
+from modelyard.engine.rows import STEPS_OF_THE_RUN, THE_RUN, load_work
+from modelyard.storage.database import AnyRow, Database
+from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
 
 _PROGRESS = select(runs.c.owner, runs.c.status, runs.c.steps_settled, runs.c.steps_total).where(
     THE_RUN
@@ -34,7 +33,63 @@ _STEPS = (
 )
 
 
-def progress(sql: Connection, run_id: str, owner: str | None) -> RunEvent:
+class Exchange(NamedTuple):
+    """A run's kind and stored input, with the work and the result of its last step."""
+
+    kind: str
+    input: Json
+    work: Work
+    result: StepResult | None
+
+
+class RunReader:
+    """Runs as their callers see them. An `owner` of None is an admin, who sees everybody's."""
+
+    def __init__(self, database: Database) -> None:
+        self._read = database.read
+
+    async def progress(self, run_id: str, owner: str | None) -> RunEvent:
+        """A run's status and counts. Like the rest, it raises `NotFound` for another's run."""
+        return await self._read(lambda sql: _progress(sql, run_id, owner))
+
+    async def view(self, run_id: str, owner: str | None) -> RunView:
+        return await self._read(lambda sql: view(sql, run_id, owner))
+
+    async def summaries(
+        self, owner: str | None, status: RunStatus | None, kind: str | None, limit: int, offset: int
+    ) -> list[RunSummary]:
+        """A page of runs, newest first."""
+        newest = select(runs).where(owned_by(owner)).order_by(runs.c.created_at.desc())
+        if status:
+            newest = newest.where(runs.c.status == status)
+        if kind:
+            newest = newest.where(runs.c.kind == kind)
+        page = newest.limit(limit).offset(offset)
+        return await self._read(
+            lambda sql: [RunSummary(**_summary(run)) for run in sql.execute(page)]
+        )
+
+    async def with_inputs[Input: BaseModel](
+        self,
+        owner: str | None,
+        kinds: Collection[str],
+        input_type: type[Input],
+        *,
+        id_prefix: str = "",
+        limit: int,
+    ) -> list[tuple[RunSummary, Input]]:
+        """The newest runs of these kinds, each with its input."""
+        chosen = runs.c.kind.in_(kinds) & runs.c.id.startswith(id_prefix, autoescape=True)
+        found = select(runs, run_texts.c.input).join(run_texts).where(chosen, owned_by(owner))
+        newest = found.order_by(runs.c.created_at.desc()).limit(limit)
+        rows = await self._read(lambda sql: sql.execute(newest).all())
+        return [(RunSummary(**_summary(run)), input_type.model_validate(run.input)) for run in rows]
+
+    async def last_exchange(self, run_id: str, owner: str | None) -> Exchange:
+        return await self._read(lambda sql: _last_exchange(sql, run_id, owner))
+
+
+def _progress(sql: Connection, run_id: str, owner: str | None) -> RunEvent:
     run = _find(sql, _PROGRESS, run_id, owner)
     return RunEvent(
         run_id=run_id,
@@ -58,11 +113,11 @@ def view(sql: Connection, run_id: str, owner: str | None) -> RunView:
         )
         for row in step_rows
     ]
-    every_attempt = [attempt for step in step_views for attempt in step.attempts]
+    usage = UsageTotals.of([*step.attempts for step in step_views])
     return RunView(
         **_summary(run),
-        input_tokens=sum(attempt.input_tokens for attempt in every_attempt),
-        output_tokens=sum(attempt.output_tokens for attempt in every_attempt),
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
         phases=_phases(sql, run_id) if run.steps_total > 1 else [],
         steps=step_views,
     )
@@ -75,70 +130,12 @@ def attempts_by_step(sql: Connection, run_id: str) -> defaultdict[str, list[Atte
     return attempts
 
 
-def summaries(
-    sql: Connection,
-    owner: str | None,
-    status: RunStatus | None,
-    kind: str | None,
-    limit: int,
-    offset: int,
-) -> list[RunSummary]:
-    newest = select(runs).where(owned_by(owner)).order_by(runs.c.created_at.desc())
-    if status:
-        newest = newest.where(runs.c.status == status)
-    if kind:
-        newest = newest.where(runs.c.kind == kind)
-    return [RunSummary(**_summary(run)) for run in sql.execute(newest.limit(limit).offset(offset))]
-
-
-def with_inputs(
-    sql: Connection, owner: str | None, kinds: Collection[str], id_prefix: str, limit: int
-) -> list[tuple[RunSummary, Json]]:
-    """Newest first."""
-    chosen = runs.c.kind.in_(kinds) & runs.c.id.startswith(id_prefix, autoescape=True)
-    found = select(runs, run_texts.c.input).join(run_texts).where(chosen, owned_by(owner))
-    rows = sql.execute(found.order_by(runs.c.created_at.desc()).limit(limit))
-    return [(RunSummary(**_summary(run)), run.input) for run in rows]
-
-
-def last_exchange(
-    sql: Connection, run_id: str, owner: str | None
-) -> tuple[str, Json, Call, StepResult | None]:
-    """A run's kind and input, with the call and the result of its last step."""
+def _last_exchange(sql: Connection, run_id: str, owner: str | None) -> Exchange:
     run = _find(sql, _WITH_INPUT, run_id, owner)
-    last = select(steps.c.call, steps.c.result).where(steps.c.run_id == run_id)
+    last = select(steps.c.work, steps.c.result).where(steps.c.run_id == run_id)
     step = sql.execute(last.order_by(steps.c.position.desc()).limit(1)).one()
     result = StepResult.model_validate(step.result) if step.result else None
-    return run.kind, run.input, Call.model_validate(step.call), result
-
-
-def recent_samples(sql: Connection) -> Samples:
-    columns = attempts.c["model", "task_type", "outcome", "latency_ms", "cost_usd", "passed"]
-    newest = select(*columns).order_by(attempts.c.started_at.desc()).limit(_ATTEMPTS_FOR_QUALITY)
-    samples: Samples = defaultdict(list)
-    for model, task_type, outcome, latency_ms, cost_usd, passed in sql.execute(newest).all():
-        if len(kept := samples[model, task_type or ""]) < WINDOW:
-            if passed is not None:
-                kept.append(Sample.of_verdict(passed))
-            kept.append(Sample(outcome, latency_ms, cost_usd))
-    return samples
-
-
-def spending(
-    sql: Connection, owner: str | None, since: str, models: Collection[str] | None
-) -> SpendReport:
-    chosen = (spend.c.day >= since) & (spend.c.owner == owner if owner else true())
-    if models is not None:
-        chosen &= spend.c.model.in_(models)
-    sums = [func.sum(spend.c[name]).label(name) for name in Spending.model_fields]
-
-    def by(key: ColumnElement[str]) -> dict[str, Spending]:
-        rows = sql.execute(select(key, *sums).where(chosen).group_by(key).order_by(key))
-        return {row[0]: Spending.model_validate(row._asdict()) for row in rows}
-
-    return SpendReport(
-        since=since, by_user=by(spend.c.owner), by_model=by(spend.c.model), by_day=by(spend.c.day)
-    )
+    return Exchange(run.kind, run.input, load_work(step.work), result)
 
 
 def owned_by(owner: str | None) -> ColumnElement[bool]:
@@ -152,9 +149,9 @@ def _find(sql: Connection, query: Executable, run_id: str, owner: str | None) ->
     return run
 
 
-def _summary(run: AnyRow) -> dict[str, Any]:
-    unknown = run.unpriced_attempts and not run.cost_usd
-    return run._asdict() | {"cost_usd": None if unknown else round(run.cost_usd, 10)}
+def _summary(run: AnyRow) -> Json:
+    usage = UsageTotals(unpriced_attempts=run.unpriced_attempts, cost_usd=run.cost_usd)
+    return run._asdict() | {"cost_usd": usage.known_cost_usd()}
 
 
 def _phases(sql: Connection, run_id: str) -> list[PhaseView]:

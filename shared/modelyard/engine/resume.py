@@ -1,4 +1,4 @@
-"""Set a run moving again: take what the caller gives, and reopen every step that has no answer."""
+"""Resume a run: take what the caller gives, and reopen every step that has no answer."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlalchemy import select
 
 from modelyard.base.errors import Conflict, InvalidRequest, NotFound
+from modelyard.base.text import paragraphs
 from modelyard.base.validation import Json, short_repr, suggest
 from modelyard.domain.runs import ACTIVE, UNSETTLED, ResumeInput, StepResult
 from modelyard.engine.lifecycle import STORE_RESULT, advance_if_idle
+from modelyard.engine.rows import UPDATE_STEP, RunRow, first_cursor
 from modelyard.engine.scheduling import enqueue_ready, open_phases
-from modelyard.engine.unit_of_work import UPDATE_STEP, RunRow, UnitOfWork
+from modelyard.engine.unit_of_work import UnitOfWork
 from modelyard.storage.database import AnyRow
 from modelyard.storage.tables import steps
 
@@ -22,12 +24,8 @@ def resume(unit: UnitOfWork, run_id: str, given: ResumeInput) -> None:
         raise NotFound(f"there is no run {run_id}")
     if run.status == "succeeded":
         raise Conflict(f"run {run_id} has succeeded, so there is nothing to resume")
-    rows = unit.sql.execute(
-        select(
-            *(steps.c.id, steps.c.status, steps.c.depth, steps.c.needs, steps.c.after_any),
-            steps.c.supplied,
-        ).where(steps.c.run_id == run_id)
-    ).all()
+    columns = steps.c["id", "status", "depth", "needs", "after_any", "supplied"]
+    rows = unit.sql.execute(select(*columns).where(steps.c.run_id == run_id)).all()
     unanswered = {row.id: row for row in rows if row.status not in (*UNSETTLED, "succeeded")}
     outputs = given.outputs
     _check_ids([*outputs, *given.context], rows, unanswered)
@@ -38,7 +36,7 @@ def resume(unit: UnitOfWork, run_id: str, given: ResumeInput) -> None:
         supplied = {"run": run_id, "step": step_id, "status": "succeeded", "result": result}
         unit.sql.execute(UPDATE_STEP, supplied)
     for step_id, context in given.context.items():
-        added = "\n\n".join(filter(None, [unanswered[step_id].supplied, context]))
+        added = paragraphs(unanswered[step_id].supplied, context)
         unit.sql.execute(UPDATE_STEP, {"run": run_id, "step": step_id, "supplied": added})
     reopened = [row for row in unanswered.values() if row.id not in outputs]
     run.steps_settled -= len(reopened)
@@ -47,7 +45,7 @@ def resume(unit: UnitOfWork, run_id: str, given: ResumeInput) -> None:
         unit.announce(run, "step", "succeeded", step=step_id, model=SUPPLIED_BY)
     if reopened:
         _reopen(unit, run, reopened, [row for row in rows if row.status in UNSETTLED])
-    enqueue_ready(unit, run.owner, run.interactive)
+    enqueue_ready(unit, run.owner, interactive=run.interactive)
     advance_if_idle(unit, run)
 
 
@@ -66,12 +64,9 @@ def _check_ids(
 
 def _restart(unit: UnitOfWork, run: RunRow, max_cost_usd: float | None) -> None:
     if run.status not in ACTIVE:
-        run.status, run.executor_id, run.error, run.finished_at = (
-            "running",
-            unit.executor_id,
-            None,
-            None,
-        )
+        run.status = "running"
+        run.executor_id = unit.executor_id
+        run.error = run.finished_at = None
         unit.sql.execute(STORE_RESULT, {"run": run.id, "result": None})
     run.deadline_at = run.now + run.deadline_s
     if max_cost_usd is not None:
@@ -80,14 +75,12 @@ def _restart(unit: UnitOfWork, run: RunRow, max_cost_usd: float | None) -> None:
 
 
 def _fresh_cursors(unit: UnitOfWork, run: RunRow) -> dict[str, Json]:
-    """Each call is read whole: PostgreSQL picks no field out of JSON that has a NUL in it."""
-    calls = select(steps.c.id, steps.c.call).where(
+    """A cursor at the top of its chain for each step that has no answer."""
+    # The work is read whole: PostgreSQL picks no field out of JSON that has a NUL in it.
+    unanswered = select(steps.c.id, steps.c.work).where(
         steps.c.run_id == run.id, steps.c.status.not_in((*UNSETTLED, "succeeded"))
     )
-    return {
-        id: {"rungs": call["chain"], "location": call.get("location")}
-        for id, call in unit.sql.execute(calls)
-    }
+    return {step_id: first_cursor(work) for step_id, work in unit.sql.execute(unanswered)}
 
 
 def _reopen(

@@ -6,18 +6,17 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Integer, bindparam, case, func, insert, select, update
 
-from modelyard.base.validation import Json
 from modelyard.dispatch.base import PhaseRef
-from modelyard.domain.calls import Call
 from modelyard.domain.runs import AWAITING_CALLER
-from modelyard.engine.unit_of_work import (
+from modelyard.engine.rows import (
     MESSAGE_COLUMNS,
     STEPS_OF_THE_RUN,
     UPDATE_STEP,
     RunRow,
-    UnitOfWork,
     message_for,
+    work_columns,
 )
+from modelyard.engine.unit_of_work import UnitOfWork
 from modelyard.engine.workflow import StepOutcome
 from modelyard.storage.database import AnyRow
 from modelyard.storage.dialects import NOW, greatest
@@ -72,15 +71,6 @@ _COUNT_IN_PHASE = (
 )
 
 
-def call_columns(call: Call, state: Json) -> Json:
-    """The columns of a step that is about to make `call`."""
-    return {
-        "call": call.model_dump(exclude_defaults=True),
-        "cursor": {"rungs": call.chain, "location": call.location and call.location.model_dump()},
-        "state": state,
-    }
-
-
 def open_phases(unit: UnitOfWork, run: RunRow, depths: Mapping[str, int]) -> dict[int, str]:
     """Open a chord for each depth, and return their ids. A lone step needs none."""
     if len(depths) < 2:
@@ -98,7 +88,7 @@ def open_phases(unit: UnitOfWork, run: RunRow, depths: Mapping[str, int]) -> dic
     return ids
 
 
-def enqueue_ready(unit: UnitOfWork, owner: str, interactive: bool) -> None:
+def enqueue_ready(unit: UnitOfWork, owner: str, *, interactive: bool) -> None:
     """Publish as many of an owner's ready steps as their window has room for.
 
     Consults and plans have a window each. Early positions go first, so that a short plan is not
@@ -115,7 +105,7 @@ def settle(
 ) -> list[bool]:
     """Store each step's end and free or block its dependents, if its token still holds."""
     settled = [_settle(unit, run, *end) for end in ends]
-    _count_in_phases(unit, run, [step for steps in settled for step in steps])
+    _count_in_phases(unit, run, [*rows for rows in settled])
     return list(map(bool, settled))
 
 
@@ -125,7 +115,7 @@ def _settle(
     status, result = outcome.status, outcome.result
     end = {"status": status, "result": result.model_dump(exclude_defaults=True), **UNCLAIMED}
     if outcome.resume_at:
-        end |= call_columns(outcome.resume_at.call, outcome.resume_at.state)
+        end |= work_columns(outcome.resume_at.call, outcome.resume_at.state)
     key = {"run": run.id, "step": step_id, "token": token}
     if (step := unit.sql.execute(_SETTLE, key | end).first()) is None:
         return []

@@ -1,16 +1,20 @@
-"""Repairs that any worker may make at any time. Each is idempotent, and decided from SQL alone."""
+"""The sweep: idempotent repairs, decided from SQL alone, that any worker may make at any time."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 
 from sqlalchemy import ColumnElement, Select, and_, case, delete, literal, select, tuple_, update
 
+from modelyard.accounting.totals import catch_up_totals
+from modelyard.base.errors import Unavailable
 from modelyard.domain.calls import Call
 from modelyard.domain.runs import ACTIVE, UNSETTLED, RunError, StepResult
 from modelyard.engine.lifecycle import advance_if_idle, close_phase, stop
+from modelyard.engine.rows import MESSAGE_COLUMNS, UPDATE_STEP, load_work, message_for
 from modelyard.engine.scheduling import REPUBLISH_AFTER_S, UNCLAIMED, enqueue_ready, settle
-from modelyard.engine.unit_of_work import MESSAGE_COLUMNS, UPDATE_STEP, UnitOfWork, message_for
+from modelyard.engine.unit_of_work import Transactions, UnitOfWork
 from modelyard.engine.workflow import StepOutcome
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import attempts, executors, phases, runs, steps
@@ -32,34 +36,71 @@ _MARK_ALIVE = upsert(
 )
 
 
+class Sweeper:
+    """Makes the repairs. An orphan is a run whose embedded process has gone."""
+
+    def __init__(self, transactions: Transactions, *, adopts_all_orphans: bool) -> None:
+        self._transactions = transactions
+        self._adoptable: set[str] | None = None if adopts_all_orphans else set()
+
+    def also_adopt(self, run_id: str) -> None:
+        """Take this run over if it is an orphan, even in a process that leaves others alone."""
+        if self._adoptable is not None:
+            self._adoptable.add(run_id)
+
+    async def repair(self, *, reaps: bool, resends: bool) -> None:
+        """Make the repairs that are due; see `find_repairs`."""
+        adoptable = None if self._adoptable is None else list(self._adoptable)
+        find = partial(find_repairs, reaps=reaps, adoptable=adoptable, resends=resends)
+        for repair in await self._transactions.run(find, "maintenance"):
+            await self._transactions.run(repair, "maintenance")
+
+    async def republish_all(self) -> None:
+        """Publish every queued step again, because a wiped Redis has lost their messages."""
+        await self._transactions.run(_republish_all, "maintenance")
+
+    async def prune(self) -> None:
+        """Delete the runs that are past retention."""
+        # First, so that the metrics keep the attempts that are about to go.
+        await catch_up_totals(self._transactions.database)
+        while await self._transactions.run(_prune_batch, "bulk"):
+            pass
+
+    async def leave(self) -> None:
+        """Mark this executor as gone, so that another may adopt its runs at once."""
+        with suppress(Unavailable):
+            await self._transactions.run(_mark_executor_gone, "interactive")
+
+
 def mark_executor_alive(unit: UnitOfWork) -> None:
     unit.sql.execute(_MARK_ALIVE[unit.sql.dialect.name], {"name": unit.executor_id})
 
 
-def mark_executor_gone(unit: UnitOfWork) -> None:
+def _mark_executor_gone(unit: UnitOfWork) -> None:
     unit.sql.execute(delete(executors).where(executors.c.name == unit.executor_id))
 
 
 def find_repairs(
-    unit: UnitOfWork, *, reaps: bool, adopts: bool | str, resends: bool
+    unit: UnitOfWork, *, reaps: bool, adoptable: Collection[str] | None, resends: bool
 ) -> list[Repair]:
-    """What is due. Each repair is a transaction of its own, so none holds two runs' locks.
+    """The repairs that are due. Each is a transaction of its own, so none holds two runs' locks.
 
-    `adopts` is whether runs whose process has gone are taken over, or the id of the one that is.
+    With `reaps`, lapsed leases are ended, and the orphans among `adoptable` are taken over; None
+    stands for all runs. With `resends`, steps that nobody has claimed are published again.
     """
     repairs: list[Repair] = []
-    moving = select(runs.c.id).where(runs.c.status.in_(ACTIVE)).limit(_BATCH)
-    if reaps and adopts:
-        orphans = moving.where(
+    active = select(runs.c.id).where(runs.c.status.in_(ACTIVE)).limit(_BATCH)
+    if reaps and (adoptable is None or adoptable):
+        orphans = active.where(
             runs.c.executor_id != unit.executor_id, runs.c.executor_id.not_in(_live_executors(unit))
         )
-        if isinstance(adopts, str):
-            orphans = orphans.where(runs.c.id == adopts)
+        if adoptable:
+            orphans = orphans.where(runs.c.id.in_(adoptable))
         repairs += [partial(_adopt, run_id=id) for id in unit.sql.scalars(orphans)]
     if reaps:
         lapsed = select(steps.c.run_id).distinct().where(_is_due(unit, "running"))
         repairs += [partial(_reap, run_id=id) for id in unit.sql.scalars(lapsed)]
-    overdue = moving.where(runs.c.deadline_at < NOW)
+    overdue = active.where(runs.c.deadline_at < NOW)
     repairs += [partial(_end_overdue, run_id=id) for id in unit.sql.scalars(overdue)]
     forgotten = (
         select(phases.c.run_id, phases.c.id)
@@ -72,12 +113,11 @@ def find_repairs(
     return [*repairs, partial(_publish_what_is_due, resends=resends)]
 
 
-def republish_all(unit: UnitOfWork) -> None:
-    """After a wipe no message is left, however lately it was sent."""
+def _republish_all(unit: UnitOfWork) -> None:
     _republish(unit, _is_due(unit, "queued", by=NOW + _LONGEST_REPUBLISH_S), times_sent=literal(0))
 
 
-def prune(unit: UnitOfWork) -> bool:
+def _prune_batch(unit: UnitOfWork) -> bool:
     """Delete a batch of the runs that are past retention. True if there may be more."""
     unit.sql.execute(delete(executors).where(executors.c.seen_at < NOW - 3600))
     of_chats = attempts.c.run_id.is_(None) & (attempts.c.started_at < NOW - _CHAT_SAMPLES_KEPT_S)
@@ -123,13 +163,14 @@ def _reap(unit: UnitOfWork, run_id: str) -> None:
         return
     lapsed = unit.sql.execute(
         select(*MESSAGE_COLUMNS, steps.c.lost_leases, steps.c.model, steps.c.lease_token)
-        .add_columns(steps.c.call)
+        .add_columns(steps.c.work)
         .where(steps.c.run_id == run_id, _is_due(unit, "running"))
         .with_for_update()
     ).all()
     for step in lapsed:
         lost = step.lost_leases + 1
-        in_place = Call.model_validate(step.call).edits_in_place
+        work = load_work(step.work)
+        in_place = isinstance(work, Call) and work.edits_in_place
         if in_place or lost >= unit.limits.max_lost_leases:
             died = f"its worker died {lost} times while running it; resume the run to try again"
             error = INTERRUPTED_EDIT if in_place else died
@@ -159,19 +200,19 @@ def _end_overdue(unit: UnitOfWork, run_id: str) -> None:
         stop(unit, run, "failed", RunError(code="deadline_exceeded", message=message))
 
 
-def _publish_what_is_due(unit: UnitOfWork, resends: bool) -> None:
+def _publish_what_is_due(unit: UnitOfWork, *, resends: bool) -> None:
     due = _is_due(unit, "queued")
     _republish(unit, due if resends else due & (steps.c.times_sent == 0), steps.c.times_sent)
     windows = select(runs.c.owner, runs.c.interactive).distinct()
-    moving = windows.where(runs.c.status.in_(ACTIVE), runs.c.executor_id == unit.executor_id)
-    for owner, interactive in unit.sql.execute(moving).all():
-        enqueue_ready(unit, owner, interactive)
+    active = windows.where(runs.c.status.in_(ACTIVE), runs.c.executor_id == unit.executor_id)
+    for owner, interactive in unit.sql.execute(active).all():
+        enqueue_ready(unit, owner, interactive=interactive)
 
 
 def _republish(
     unit: UnitOfWork, which: ColumnElement[bool], times_sent: ColumnElement[int]
 ) -> None:
-    """A duplicate is harmless, but they are spaced ever wider in case workers are just busy."""
+    """Publish steps again. A repeat is harmless, but they are spaced ever wider."""
     due = select(steps.c.run_id, steps.c.id).where(which).with_for_update(skip_locked=True)
     wait_s = REPUBLISH_AFTER_S * (times_sent + 1)
     capped_wait_s = case((wait_s > _LONGEST_REPUBLISH_S, _LONGEST_REPUBLISH_S), else_=wait_s)

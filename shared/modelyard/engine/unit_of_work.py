@@ -1,65 +1,20 @@
-"""One transaction, and the messages that it wants sent once it has committed."""
+"""The engine's transactions: each commits a change, and then sends the messages that it made."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeVar
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, select, update
 
-from modelyard.base.validation import Json
 from modelyard.catalog.schema import RunLimits
-from modelyard.dispatch.base import Outbox, StepMessage
-from modelyard.domain.calls import ChainCursor
-from modelyard.domain.runs import RunEvent, RunStatus, SettledStep, StepResult
-from modelyard.domain.workers import WorkerRequirements
-from modelyard.engine.workflow import Workflow
-from modelyard.storage.database import AnyRow
-from modelyard.storage.dialects import NOW
-from modelyard.storage.tables import runs, steps
+from modelyard.dispatch.base import Dispatcher, Outbox
+from modelyard.domain.runs import RunEvent
+from modelyard.engine.rows import RUN_COLUMNS, THE_RUN, RunRow
+from modelyard.engine.workflow import AnyWorkflow
+from modelyard.storage.database import AnyRow, Database, Priority
+from modelyard.storage.tables import runs
 
-T = TypeVar("T")
-
-
-@dataclass
-class RunRow:
-    """A run's row. Under `Change.lock_run` it may be altered, and is written back once."""
-
-    id: str
-    kind: str
-    owner: str
-    executor_id: str
-    interactive: bool
-    status: RunStatus
-    error: Json | None
-    steps_total: int
-    steps_settled: int
-    cost_usd: float
-    unpriced_attempts: int
-    max_cost_usd: float | None
-    idempotency_key: str | None
-    deadline_s: float
-    deadline_at: float
-    finished_at: float | None
-    now: float  # the database's clock when the row was read
-
-    @property
-    def age_s(self) -> float:
-        """The time since it was started, or last resumed."""
-        return self.now - (self.deadline_at - self.deadline_s)
-
-
-RUN_COLUMNS = (*(runs.c[each.name] for each in fields(RunRow)[:-1]), NOW.label("now"))
-MESSAGE_COLUMNS = (
-    *(steps.c.run_id, steps.c.id, steps.c.phase_id, steps.c.position),
-    *(steps.c.interactive, steps.c.cursor, steps.c.times_sent, steps.c.owner),
-)
-
-# Statements that run for every step are built once: building one costs more than running it.
-THE_RUN = runs.c.id == bindparam("run")
-STEPS_OF_THE_RUN = steps.c.run_id == bindparam("run")
-THE_STEP = STEPS_OF_THE_RUN & (steps.c.id == bindparam("step"))
-# These two set whichever columns their parameters name.
-UPDATE_STEP = update(steps).where(THE_STEP)
 _UPDATE_RUN = update(runs).where(THE_RUN)
 # FOR NO KEY UPDATE, which does not hold up other transactions' foreign-key checks.
 _LOCK_RUN = select(*RUN_COLUMNS).where(THE_RUN).with_for_update(key_share=True)
@@ -67,21 +22,26 @@ _LOCK_RUN = select(*RUN_COLUMNS).where(THE_RUN).with_for_update(key_share=True)
 
 @dataclass(frozen=True)
 class UnitOfWork:
+    """One open transaction, with the runs that it has locked and the messages that it has made."""
+
     sql: Connection
     executor_id: str
     limits: RunLimits
-    workflows: Mapping[str, Workflow]
+    workflows: Mapping[str, AnyWorkflow]
     outbox: Outbox = field(default_factory=Outbox)
     _locked: dict[str, tuple[RunRow, AnyRow]] = field(default_factory=dict)
 
-    def apply(self, work: Callable[[UnitOfWork], T]) -> T:
+    def apply[T](self, work: Callable[[UnitOfWork], T]) -> T:
+        """Do `work`, then write back what it changed in the runs that it locked."""
         value = work(self)
         for run, before in self._locked.values():
-            if altered := {k: v for k, v in vars(run).items() if v != getattr(before, k)}:
+            altered = {name: new for name, new in vars(run).items() if new != getattr(before, name)}
+            if altered:
                 self.sql.execute(_UPDATE_RUN, {"run": run.id, **altered})
         return value
 
     def lock_run(self, run_id: str) -> RunRow | None:
+        """Lock a run until the transaction ends. None means that it has been deleted."""
         if run_id not in self._locked:
             if (row := self.sql.execute(_LOCK_RUN, {"run": run_id}).first()) is None:
                 return None
@@ -89,24 +49,48 @@ class UnitOfWork:
         return self._locked[run_id][0]
 
     def announce(
-        self, run: RunRow, type: Literal["run", "phase", "step"], status: str, **about: Any
+        self, run: RunRow, subject: Literal["run", "phase", "step"], status: str, **about: Any
     ) -> None:
-        counts = {"settled": run.steps_settled, "total": run.steps_total}
-        event = RunEvent(run_id=run.id, type=type, status=status, **counts | about)
+        """Add an event to the outbox."""
+        event = RunEvent(
+            run_id=run.id,
+            type=subject,
+            status=status,
+            settled=run.steps_settled,
+            total=run.steps_total,
+            **about,
+        )
         self.outbox.events.append(event)
 
 
-SETTLED_STEP_COLUMNS = (steps.c.id, steps.c.status, steps.c.title, steps.c.model, steps.c.result)
+@dataclass(frozen=True)
+class Transactions:
+    """Runs units of work. Only the engine's own classes call it; their methods take data."""
+
+    database: Database
+    executor_id: str
+    limits: RunLimits
+    workflows: Mapping[str, AnyWorkflow]
+    dispatcher: Dispatcher
+    # Each is given the events of every transaction that this process commits.
+    subscribers: list[Callable[[Sequence[RunEvent]], None]] = field(default_factory=list)
+
+    async def run[T](self, work: Callable[[UnitOfWork], T], priority: Priority) -> T:
+        # A caller who gives up cannot stop the commit, so it must not stop the messages either.
+        return await asyncio.shield(self._commit(work, priority))
+
+    async def _commit[T](self, work: Callable[[UnitOfWork], T], priority: Priority) -> T:
+        def transaction(sql: Connection) -> tuple[T, Outbox]:
+            unit = UnitOfWork(sql, self.executor_id, self.limits, self.workflows)
+            return unit.apply(work), unit.outbox
+
+        value, outbox = await self.database.write(transaction, priority)
+        self.dispatcher.dispatch(outbox)
+        if outbox.events:
+            for subscriber in self.subscribers:
+                subscriber(outbox.events)
+        return value
 
 
-def settled_step(step: AnyRow) -> SettledStep:
-    result = StepResult.model_validate(step.result or {"model": step.model})
-    return SettledStep(step.id, step.status, result, step.title)
-
-
-def message_for(step: AnyRow) -> StepMessage:
-    cursor = ChainCursor.model_validate(step.cursor)
-    return StepMessage(
-        *(step.run_id, step.id, step.phase_id, step.position, step.interactive),
-        *(tuple(cursor.rungs), step.times_sent, WorkerRequirements(step.owner, cursor.location)),
-    )
+def priority_of(*, interactive: bool) -> Priority:
+    return "interactive" if interactive else "bulk"

@@ -1,10 +1,17 @@
-"""What the engine asks of a kind of run. Every answer is pure, and quick."""
+"""The interface of a workflow: what the engine asks about one kind of run.
+
+Every answer is pure and quick, because most are given inside a transaction.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
+from pydantic import BaseModel, ValidationError
+
+from modelyard.base.text import paragraphs
 from modelyard.base.validation import Json
 from modelyard.domain.calls import Attempt, AttemptVerdict, Call
 from modelyard.domain.messages import Attachment, Prompt
@@ -12,22 +19,35 @@ from modelyard.domain.runs import RunError, SettledStep, StepResult, StepSpec, S
 
 
 @dataclass(frozen=True)
-class ClaimedStep:
-    """A claimed step. `age_s` is the time since its run was started, or last resumed."""
+class ClaimedCall[Input, State]:
+    """A claimed step that calls a model, with all that its workflow needs to write the prompt."""
 
     step_id: str
-    input: Json
+    input: Input
     context: str
     call: Call
-    state: Json
+    state: State
+    # Context that the caller added on resuming.
     supplied: str
     needed: Sequence[SettledStep]
+    # The time since the run was started, or last resumed.
     age_s: float
 
 
 @dataclass(frozen=True)
+class RunHistory[Input]:
+    """A run whose steps have all settled."""
+
+    input: Input
+    steps: Sequence[SettledStep]
+    age_s: float
+    # The input exactly as it is stored, for a workflow that hashes it.
+    stored_input: Json
+
+
+@dataclass(frozen=True)
 class PreparedCall:
-    """What to send. It goes down the chain that the step was queued with."""
+    """What to send for a step. It goes down the chain that the step was queued with."""
 
     call: Call
     prompt: Prompt
@@ -35,16 +55,18 @@ class PreparedCall:
 
 @dataclass(frozen=True)
 class NextCall:
-    """The step is not done: it goes back to a queue with another call to make."""
+    """A step that is not done: it goes back to a queue with another call to make."""
 
     call: Call
-    state: Json
+    state: BaseModel
     progress: str = ""
     verdict: AttemptVerdict | None = None
 
 
 @dataclass(frozen=True)
 class StepOutcome:
+    """How a step ended."""
+
     status: StepStatus
     result: StepResult
     verdict: AttemptVerdict | None = None
@@ -54,49 +76,77 @@ class StepOutcome:
 
 @dataclass(frozen=True)
 class AddSteps:
+    """A run that is not done: it goes on with these steps."""
+
     steps: Sequence[StepSpec]
 
 
 @dataclass(frozen=True)
-class RunOutcome:
+class RunOutcome[Result]:
+    """How a run ended, or why it waits for its caller."""
+
     status: Literal["waiting", "succeeded", "failed"]
-    result: Json | None
+    result: Result | None
     error: RunError | None = None
 
 
-class Workflow(ABC):
-    reads_attempts: ClassVar[bool] = False
+class Workflow[Input: BaseModel, State: BaseModel, Result: BaseModel](ABC):
+    """The logic of one kind of run. The engine stores its three types as JSON."""
 
-    def extra_inputs(self, state: Json) -> Sequence[str]:
-        """Steps that join a turn's `needed` as they stand, without being waited for."""
+    input_type: type[Input]
+    state_type: type[State]
+    # The forms that a result can take. A stored one is read as the first that it fits.
+    result_types: ClassVar[tuple[type[BaseModel], ...]]
+    # These two spare the engine reading a big run's rows for nothing.
+    reads_attempts: ClassVar[bool] = False
+    has_partial_results: ClassVar[bool] = False
+
+    def extra_inputs(self, state: State) -> Sequence[str]:
+        """The ids of steps that join `needed` as they stand, without being waited for."""
         return ()
 
-    def prepare(self, claimed: ClaimedStep) -> PreparedCall | StepOutcome:
-        """The step's prompt, or its end if no call is worth making."""
+    def prepare(self, claimed: ClaimedCall[Input, State]) -> PreparedCall | StepOutcome:
+        """Write a step's prompt, or end the step if no call is worth making."""
         call = claimed.call
         # Only answers: a failure is never passed on as if it were one.
         outputs = tuple(_attachment(step) for step in claimed.needed if step.status == "succeeded")
         supplied = claimed.supplied and f"From the person who set the task:\n{claimed.supplied}"
-        context = "\n\n".join(filter(None, [claimed.context, supplied]))
+        context = paragraphs(claimed.context, supplied)
         return PreparedCall(call, Prompt(call.text, call.system, context, call.history, outputs))
 
     def on_result(
-        self, claimed: ClaimedStep, outcome: StepOutcome, attempt: Attempt | None
+        self, claimed: ClaimedCall[Input, State], outcome: StepOutcome, attempt: Attempt | None
     ) -> StepOutcome | NextCall:
         """Accept how a call ended, or ask for another. `attempt` is the last one that it made."""
         return outcome
 
-    @abstractmethod
-    def advance(
-        self, input: Json, steps: Sequence[SettledStep], age_s: float
-    ) -> AddSteps | RunOutcome:
-        """What follows once every step has settled."""
+    def on_git_result(self, run_input: Input, outcome: StepOutcome) -> StepOutcome:
+        """Accept how a git step ended, or change what is stored for it."""
+        return outcome
 
-    def partial_result(
-        self, input: Json, steps: Sequence[SettledStep], age_s: float, error: RunError | None
-    ) -> Json | None:
+    @abstractmethod
+    def advance(self, run: RunHistory[Input]) -> AddSteps | RunOutcome[Result]:
+        """Decide what follows once every step has settled."""
+
+    def partial_result(self, run: RunHistory[Input], error: RunError | None) -> Result | None:
         """The result of a run that was stopped: by a cancel, unless there is an `error`."""
         return None
+
+    def dump_result(self, result: Result) -> Json:
+        """A result as it is stored and shown. Fields that have their default are left out."""
+        return result.model_dump(mode="json", exclude_defaults=True)
+
+    @classmethod
+    def load_result(cls, stored: Json) -> BaseModel:
+        """A stored result, as its type."""
+        *special_types, usual_type = cls.result_types
+        for result_type in special_types:
+            with suppress(ValidationError):
+                return result_type.model_validate(stored)
+        return usual_type.model_validate(stored)
+
+
+type AnyWorkflow = Workflow[Any, Any, Any]
 
 
 def _attachment(step: SettledStep) -> Attachment:

@@ -1,45 +1,27 @@
-"""Run steps: claim one, take it down its chain, and store what came of it."""
+"""The executor: it claims steps, runs them under their leases, and stores what came of them."""
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple
 
 import structlog
 
 from modelyard.accounting.ledgers import StepLedger
 from modelyard.base.errors import Unavailable
-from modelyard.dispatch.base import Outbox, StepMessage
-from modelyard.domain.calls import (
-    Answered,
-    Attempt,
-    AttemptVerdict,
-    ChainExhausted,
-    Conflicted,
-    Deferred,
-    HandedBack,
-    OverBudget,
-)
-from modelyard.domain.runs import ACTIVE, StepResult
-from modelyard.engine import leases
+from modelyard.dispatch.base import StepMessage
+from modelyard.domain.calls import Attempt, AttemptVerdict, Call, Deferred
+from modelyard.domain.runs import ACTIVE, Lease, RunEvent, StepResult
 from modelyard.engine.batcher import WriteBatcher
-from modelyard.engine.claims import ClaimResult, Settled, claim
-from modelyard.engine.engine import Engine, priority_of
-from modelyard.engine.leases import Lease, StepCompletion
-from modelyard.engine.sweep import INTERRUPTED_EDIT, mark_executor_alive
-from modelyard.engine.unit_of_work import UnitOfWork
-from modelyard.engine.workflow import NextCall, PreparedCall, StepOutcome
-from modelyard.gateway.chain import Gateway
-from modelyard.gateway.context import CallContext
-from modelyard.gateway.streams import StreamPublisher
+from modelyard.engine.claims import Claim, Settled
+from modelyard.engine.leases import StepCompletion
+from modelyard.engine.step_store import StepStore
+from modelyard.engine.sweep import INTERRUPTED_EDIT
+from modelyard.engine.workflow import ClaimedCall, NextCall, StepOutcome
+from modelyard.execution.handlers import StepAction, StepHandlers
 from modelyard.routing.stats import ModelStatsStore
-from modelyard.storage.database import retry_on_outage
-from modelyard.storage.redis import RedisStore
-
-T = TypeVar("T")
-_Sequel = StepOutcome | NextCall | Deferred
 
 _LONGEST_ABORT_S = 10.0
 _PROGRESS_EVERY_S = 1.0
@@ -47,52 +29,80 @@ _PROGRESS_EVERY_S = 1.0
 log = structlog.get_logger()
 
 
+class _Running(NamedTuple):
+    lease: Lease
+    task: asyncio.Task[StepAction]
+
+    def abort(self) -> None:
+        # Only once: a second cancel would break off the wait for a CLI's processes to end.
+        if not self.task.cancelling():
+            self.task.cancel()
+
+
 class Executor:
+    """Runs the steps that this process is sent. With `only_for`, it takes only that user's."""
+
     def __init__(
-        self, engine: Engine, gateway: Gateway, quality: ModelStatsStore, redis: RedisStore
+        self,
+        store: StepStore,
+        handlers: StepHandlers,
+        model_stats: ModelStatsStore,
+        only_for: str | None,
     ) -> None:
-        self._engine = engine
-        self._gateway, self._quality, self._redis = gateway, quality, redis
-        self._walks: dict[str, tuple[Lease, asyncio.Task[_Sequel]]] = {}
-        self._only_for = None if gateway.pool.embedded else gateway.pool.owner
+        self._store = store
+        self._handlers = handlers
+        self._model_stats = model_stats
         self._accepting = True
+        # By the token of each one's lease.
+        self._running: dict[str, _Running] = {}
         self._executions: set[asyncio.Task[object] | None] = set()
         # A big plan's steps share their transactions, which is most of what a step costs.
-        self._claims, self._finishes = WriteBatcher(self._claim), WriteBatcher(self._finish)
-        engine.after_commit.append(self._abort_stopped_runs)
+        self._claims = WriteBatcher(partial(store.claim, only_for=only_for))
+        self._completions = WriteBatcher(self._complete)
 
     @property
     def is_behind(self) -> bool:
+        """Whether messages are waiting here to be claimed."""
         return self._claims.is_behind
 
     async def execute(self, message: StepMessage) -> Settled | None:
-        """How the step is settled, or None if this execution leaves it unsettled."""
+        """Run a message's step. None means that this execution leaves it unsettled."""
         if not self._accepting:
             return None
         self._executions.add(asyncio.current_task())
         # Each execution is a task of its own, so this marks all that is logged for it, and no more.
         structlog.contextvars.bind_contextvars(run=message.run_id, step=message.step_id)
         try:
-            lease = await self._claims.add(message.run_id, message)
-            return await self._work(lease) if isinstance(lease, Lease) else lease
+            match await self._claims.add(message.run_id, message):
+                case Claim() as claim:
+                    return await self._run(claim)
+                case Settled() as settled:
+                    return settled
+                case _:
+                    return None
         except Unavailable as error:
             log.warning("step_left_to_sweep", cause=error)
             return None
         finally:
             self._executions.discard(asyncio.current_task())
 
+    async def close_phase(self, run_id: str, phase_id: str) -> bool:
+        return await self._store.close_phase(run_id, phase_id)
+
     async def renew_leases(self) -> None:
-        """Also aborts the calls whose leases were withdrawn, by a cancel or by the sweep."""
-        tokens = list(self._walks)
+        """Renew this worker's leases, and abort the steps whose lease is lost."""
+        tokens = set(self._running)
+        for token in tokens - await self._store.heartbeat(tokens):
+            if running := self._running.get(token):
+                running.abort()
 
-        def heartbeat(change: UnitOfWork) -> set[str]:
-            mark_executor_alive(change)
-            return leases.renew(change, tokens) if tokens else set()
-
-        held = await self._engine.transact(heartbeat, "maintenance")
-        for token in set(tokens) - held:
-            if token in self._walks:
-                _abort(self._walks[token][1])
+    def abort_stopped_runs(self, events: Sequence[RunEvent]) -> None:
+        """Abort the steps of runs that this process stopped, without waiting for a heartbeat."""
+        for event in events:
+            if event.type == "run" and event.status not in (*ACTIVE, "succeeded"):
+                for running in self._running.values():
+                    if running.lease.run_id == event.run_id:
+                        running.abort()
 
     async def drain(self, grace_s: float) -> None:
         """Take no more steps. Calls that outlast the grace are aborted and their steps put back."""
@@ -100,143 +110,76 @@ class Executor:
         give_up_at = time.monotonic() + grace_s
         while self._executions and time.monotonic() < give_up_at + _LONGEST_ABORT_S:
             if time.monotonic() >= give_up_at:
-                for _, cursor in self._walks.values():
-                    _abort(cursor)
+                for running in self._running.values():
+                    running.abort()
             await asyncio.wait([task for task in self._executions if task], timeout=0.05)
 
-    async def _work(self, lease: Lease) -> Settled | None:
+    async def _run(self, claim: Claim) -> Settled | None:
         log.debug("step_claimed")
-        ledger = StepLedger(self._engine, lease)
-        cursor = asyncio.create_task(self._take_turn(lease, ledger))
+        lease = claim.lease
+        ledger = StepLedger(self._store, lease)
+        task = asyncio.create_task(self._handlers.run(claim, ledger))
         # The lease is renewed until the result is stored, however long the database takes.
-        self._walks[lease.token] = (lease, cursor)
+        self._running[lease.token] = _Running(lease, task)
         try:
-            while not cursor.done():
-                await asyncio.wait([cursor], timeout=_PROGRESS_EVERY_S)
+            while not task.done():
+                await asyncio.wait([task], timeout=_PROGRESS_EVERY_S)
                 await ledger.flush_progress()
-            sequel = _sequel_of(lease, cursor, ledger)
-            if isinstance(sequel, StepOutcome):
-                return await self._finishes.add(lease.run_id, (lease, ledger, sequel))
-            await self._put_back(lease, ledger, sequel)
+            action = _action_after(task, claim, ledger)
+            if isinstance(action, StepOutcome):
+                return await self._completions.add(lease.run_id, (lease, ledger, action))
+            await self._requeue(lease, ledger, action)
             return None
         finally:
-            cursor.cancel()
-            del self._walks[lease.token]
+            task.cancel()
+            del self._running[lease.token]
 
-    async def _take_turn(self, lease: Lease, ledger: StepLedger) -> _Sequel:
-        workflow = self._engine.workflows[lease.kind]
-        if isinstance(prepared := workflow.prepare(lease.claimed), StepOutcome):
-            return prepared
-        call = prepared.call
-        passthrough = StreamPublisher(call.chat, self._redis) if call.chat else None
-        context = CallContext(
-            call, prepared.prompt, lease.cursor, ledger, lease.interactive, lease.owner, passthrough
-        )
-        if isinstance(ended := await self._gateway.run(context), Deferred):
-            return ended
-        outcome = _ending_of(prepared, ended)
-        if passthrough:
-            outcome.result.details = passthrough.details()
-        return workflow.on_result(lease.claimed, outcome, ledger.latest)
-
-    async def _claim(self, messages: list[StepMessage]) -> list[ClaimResult]:
-        take = partial(claim, messages=messages, only_for=self._only_for)
-        return await self._engine.transact(take, priority_of(messages[0].interactive))
-
-    async def _finish(
+    async def _complete(
         self, ended: list[tuple[Lease, StepLedger, StepOutcome]]
     ) -> list[Settled | None]:
-        finishes = [
+        completions = [
             StepCompletion(lease, ledger.unsaved, outcome) for lease, ledger, outcome in ended
         ]
-        news = [each for _, ledger, outcome in ended for each in _news(ledger, outcome.verdict)]
-        stored = await self._store(ended[0][0], partial(leases.complete, finishes=finishes), news)
-        return [_logged(*each) for each in zip(finishes, stored, strict=True)]
-
-    async def _put_back(
-        self, lease: Lease, ledger: StepLedger, sequel: NextCall | Deferred
-    ) -> None:
-        if isinstance(sequel, NextCall):
-            again = partial(
-                leases.continue_step, lease=lease, attempts=ledger.unsaved, next_call=sequel
-            )
-            await self._store(lease, again, _news(ledger, sequel.verdict))
-        else:
-            defer = partial(
-                leases.defer, lease=lease, attempts=ledger.unsaved, wait_s=sequel.wait_s
-            )
-            await self._store(lease, defer, ledger.attempts)
-
-    async def _store(
-        self,
-        lease: Lease,
-        work: Callable[[UnitOfWork], T],
-        news: Sequence[Attempt | AttemptVerdict],
-    ) -> T:
-        storing = retry_on_outage(
-            lambda: self._engine.transact(work, priority_of(lease.interactive))
+        samples = [*_samples(ledger, outcome.verdict) for _, ledger, outcome in ended]
+        stored, _ = await asyncio.gather(
+            self._store.complete(completions), self._model_stats.record(samples)
         )
-        stored, _ = await asyncio.gather(storing, self._quality.record(news))
-        return stored
+        return [
+            _logged(completion, is_stored=is_stored)
+            for completion, is_stored in zip(completions, stored, strict=True)
+        ]
 
-    def _abort_stopped_runs(self, outbox: Outbox) -> None:
-        for event in outbox.events:
-            if event.type == "run" and event.status not in ACTIVE and event.status != "succeeded":
-                for lease, cursor in self._walks.values():
-                    if lease.run_id == event.run_id:
-                        _abort(cursor)
-
-
-def _news(ledger: StepLedger, verdict: AttemptVerdict | None) -> list[Attempt | AttemptVerdict]:
-    return [*ledger.attempts, verdict] if verdict else [*ledger.attempts]
-
-
-def _logged(finish: StepCompletion, stored: bool) -> Settled | None:
-    step, status, model = finish.lease.step_id, finish.outcome.status, finish.outcome.result.model
-    log.info("step_settled" if stored else "step_fenced", step=step, status=status, model=model)
-    return Settled(status, model) if stored else None
+    async def _requeue(self, lease: Lease, ledger: StepLedger, action: NextCall | Deferred) -> None:
+        if isinstance(action, NextCall):
+            storing = self._store.continue_step(lease, ledger.unsaved, action)
+            samples = _samples(ledger, action.verdict)
+        else:
+            storing = self._store.defer(lease, ledger.unsaved, action.wait_s)
+            samples = _samples(ledger, None)
+        await asyncio.gather(storing, self._model_stats.record(samples))
 
 
-def _abort(cursor: asyncio.Task[_Sequel]) -> None:
-    """Only once: a second cancel would break off the wait for a CLI's processes to end."""
-    if not cursor.cancelling():
-        cursor.cancel()
-
-
-def _sequel_of(lease: Lease, cursor: asyncio.Task[_Sequel], ledger: StepLedger) -> _Sequel:
+def _action_after(task: asyncio.Task[StepAction], claim: Claim, ledger: StepLedger) -> StepAction:
+    """What becomes of a step whose handler has returned, crashed or been aborted."""
+    work = claim.work.call if isinstance(claim.work, ClaimedCall) else claim.work
     try:
         with suppress(asyncio.CancelledError, Unavailable):
-            return cursor.result()
+            return task.result()
     except Exception as bug:
         log.exception("step_crashed")
         error = f"Modelyard failed ({type(bug).__name__}); the worker's log has the details"
-        return StepOutcome("failed", StepResult(model=lease.claimed.call.model, error=error))
-    if lease.claimed.call.edits_in_place and ledger.latest:
+        return StepOutcome("failed", StepResult(model=work.model, error=error))
+    if isinstance(work, Call) and work.edits_in_place and ledger.latest:
         return StepOutcome("failed", StepResult(model=ledger.latest.model, error=INTERRUPTED_EDIT))
     return Deferred(0)
 
 
-def _ending_of(
-    prepared: PreparedCall,
-    outcome: Answered | HandedBack | ChainExhausted | OverBudget | Conflicted,
-) -> StepOutcome:
-    if isinstance(outcome, Answered):
-        answer = StepResult(
-            model=outcome.model,
-            output=outcome.text,
-            cut_short=outcome.cut_short,
-            notes=outcome.notes,
-            details=outcome.details,
-        )
-        return StepOutcome("succeeded", answer)
-    result = StepResult(model=prepared.call.model, error=outcome.reason)
-    if isinstance(outcome, OverBudget):
-        return StepOutcome("over_budget", result)
-    if isinstance(outcome, Conflicted):
-        result.details = outcome.details
-        return StepOutcome("conflicted", result)
-    result.prompt = prepared.prompt.transcript()
-    if isinstance(outcome, ChainExhausted):
-        return StepOutcome("failed", result)
-    result.use_model = outcome.use_model
-    return StepOutcome("handed_back", result)
+def _samples(ledger: StepLedger, verdict: AttemptVerdict | None) -> list[Attempt | AttemptVerdict]:
+    return [*ledger.attempts, verdict] if verdict else [*ledger.attempts]
+
+
+def _logged(completion: StepCompletion, *, is_stored: bool) -> Settled | None:
+    status, model = completion.outcome.status, completion.outcome.result.model
+    event = "step_settled" if is_stored else "step_fenced"
+    log.info(event, step=completion.lease.step_id, status=status, model=model)
+    return Settled(status, model) if is_stored else None

@@ -10,28 +10,27 @@ from modelyard.catalog.schema import Catalog
 from modelyard.domain.repos import RepoLocation
 from modelyard.domain.workers import WorkerOptions
 from modelyard.providers import failures
-from modelyard.workspace.actions import CHORES, Done
 from modelyard.workspace.git import repository_at
 from modelyard.workspace.worktrees import Worktrees
 
 
 class Machine:
     def __init__(self, catalog: Catalog, settings: Settings, options: WorkerOptions) -> None:
-        self.is_open = bool(options.owner or options.shared)
+        self.allows_repos = bool(options.owner or options.shared)
         if options.owner and options.shared:
             raise ConfigError("a worker is either one user's or shared; drop --owner or --share")
-        if options.repos and not self.is_open:
+        if options.repos and not self.allows_repos:
             raise ConfigError("say whose steps may use --repo: add --owner USER, or --share")
-        self.id = settings.ensure_host_id() if self.is_open else ""
+        self.id = settings.ensure_host_id() if self.allows_repos else ""
         try:
             self.repos = sorted({str(repository_at(path.expanduser())) for path in options.repos})
         except InvalidRequest as error:
             raise ConfigError(f"--repo: {error}") from None
         self.worktrees = Worktrees(settings.home)
         self.clis = {
-            name: CliAgent(provider, provider.cli, self.worktrees)
+            name: CliAgent(provider, provider.cli)
             for name, provider in catalog.providers.items()
-            if provider.cli and provider.enabled and self.is_open
+            if provider.cli and provider.enabled and self.allows_repos
             if options.providers is None or name in options.providers
         }
         self.installed: list[str] = []
@@ -40,12 +39,10 @@ class Machine:
     def look_for_clis(self) -> None:
         self.installed = [name for name, cli in self.clis.items() if cli.program]
 
-    async def tidy(self) -> None:
+    async def cleanup(self) -> None:
+        """Notice CLIs that were installed or removed, and delete worktrees that a crash left."""
         await asyncio.to_thread(self.look_for_clis)
         await asyncio.to_thread(self.worktrees.remove_leftovers)
-
-    async def do_chore(self, name: str, location: RepoLocation, text: str) -> Done:
-        return await asyncio.to_thread(CHORES[name], self.folder_of(location), text)
 
     def folder_of(self, location: RepoLocation) -> Path:
         """A permitted path has no symlink in it, so one that has gained a link leads elsewhere."""

@@ -1,48 +1,33 @@
-"""What a process that runs steps does once a second, for as long as it lives."""
+"""The heartbeat and the sweep, which a process that runs steps repeats once a second."""
 
+import math
 import time
-from functools import partial
 
-import structlog
-
-from modelyard.accounting.totals import add_batch
 from modelyard.base.background import TICK_S
-from modelyard.engine import sweep
-from modelyard.engine.engine import Engine
+from modelyard.engine.sweep import Sweeper
 from modelyard.execution.executor import Executor
-
-log = structlog.get_logger()
 
 
 class Maintenance:
-    def __init__(self, engine: Engine, executor: Executor, *, adopts: bool) -> None:
-        self._engine = engine
-        self._executor = executor
-        self._adopts = adopts
-        self._last_beat_at = self._steady_since = -float("inf")
+    """Renews this process's leases, and sweeps as far as its own health lets it judge others'."""
 
-    async def beat(self) -> None:
+    def __init__(self, executor: Executor, sweeper: Sweeper) -> None:
+        self._executor = executor
+        self._sweeper = sweeper
+        self._last_heartbeat_at = self._steady_since = -math.inf
+
+    async def heartbeat(self) -> None:
         await self._executor.renew_leases()
-        if not self._is_beating():
+        if not self._had_a_recent_heartbeat():
             self._steady_since = time.monotonic()
-        self._last_beat_at = time.monotonic()
+        self._last_heartbeat_at = time.monotonic()
 
     async def sweep(self) -> None:
         # After an outage every lease looks lapsed, so their holders get time to renew them.
-        reaps = self._is_beating() and time.monotonic() - self._steady_since >= 2 * TICK_S
+        steady_for_s = time.monotonic() - self._steady_since
+        reaps = self._had_a_recent_heartbeat() and steady_for_s >= 2 * TICK_S
         # While claims wait here, an unclaimed step is one of them, and a repeat only adds to them.
-        resends = not self._executor.is_behind
-        adopts = self._adopts or self._engine.last_resumed
-        find = partial(sweep.find_repairs, reaps=reaps, adopts=adopts, resends=resends)
-        for repair in await self._engine.transact(find, "maintenance"):
-            await self._engine.transact(repair, "maintenance")
+        await self._sweeper.repair(reaps=reaps, resends=not self._executor.is_behind)
 
-    async def prune(self) -> None:
-        # First, so that the metrics keep the attempts that are about to go.
-        while await self._engine.transact(lambda change: add_batch(change.sql), "bulk"):
-            pass
-        while await self._engine.transact(sweep.prune, "bulk"):
-            pass
-
-    def _is_beating(self) -> bool:
-        return time.monotonic() - self._last_beat_at < 3 * TICK_S
+    def _had_a_recent_heartbeat(self) -> bool:
+        return time.monotonic() - self._last_heartbeat_at < 3 * TICK_S

@@ -1,9 +1,6 @@
 """The providers that this process itself can call."""
 
 import asyncio
-import os
-import secrets
-import socket
 from collections.abc import Collection
 
 from modelyard.base.errors import ConfigError
@@ -12,33 +9,43 @@ from modelyard.base.validation import suggest
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.rungs import LOCAL, Rung
 from modelyard.domain.workers import KeySource, LocalServer, WorkerInfo, WorkerOptions
+from modelyard.execution.agent_runner import AgentRunner
 from modelyard.execution.machine import Machine
+from modelyard.gateway.context import CallContext
+from modelyard.providers.base import ModelAdapter
 from modelyard.providers.discovery import LocalDetector
-from modelyard.providers.http import Endpoint
+from modelyard.providers.http import Endpoint, HttpTransport
 from modelyard.providers.keys import Keys
-from modelyard.providers.openai_chat import OpenAIChat
+from modelyard.providers.openai_chat import OpenAIChatAdapter
 
 
 class ProviderPool:
-    def __init__(self, catalog: Catalog, settings: Settings, options: WorkerOptions) -> None:
-        only = options.providers
-        self.embedded, self.owner = settings.redis_url is None, options.owner
-        self.host = Machine(catalog, settings, options)
-        self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-        self._catalog, self._only, self._keys = catalog, only, Keys(settings)
+    def __init__(
+        self, catalog: Catalog, settings: Settings, options: WorkerOptions, name: str
+    ) -> None:
+        self.machine = Machine(catalog, settings, options)
+        self.transport = HttpTransport(catalog.timeouts)
         self.endpoints: dict[str, Endpoint] = {}
-        self._key_sources: dict[str, KeySource] = {}
-        self._read_keys()
-        self._check_chosen(only or ())
-        self.chat = OpenAIChat(catalog.timeouts)
-        self.detector = LocalDetector(catalog, settings, self.chat)
         self.local: LocalServer | None = None
-        self._serves_local = only is None or LOCAL in only
+        self._catalog = catalog
+        self._name = name
+        self._owner = options.owner
+        self._embedded = settings.is_embedded
+        self._chosen = options.providers
+        self._keys = Keys(settings)
+        self._key_sources: dict[str, KeySource] = {}
+
+        self._read_keys()
+        self._check_chosen(self._chosen or ())
+        self._detector = LocalDetector(catalog, settings, self.transport)
         self.info = self._describe()
 
+    async def aclose(self) -> None:
+        await self.transport.aclose()
+
     async def detect_local(self) -> None:
-        if self._serves_local:
-            self.local = await self.detector.detect()
+        if self._is_chosen(LOCAL):
+            self.local = await self._detector.detect()
             self.info = self._describe()
 
     async def reread_keys(self) -> set[str]:
@@ -48,31 +55,39 @@ class ProviderPool:
         self.info = self._describe()
         return self.endpoints.keys() - before
 
-    def endpoint_for(self, rung: Rung) -> tuple[Endpoint | None, Rung]:
-        """The endpoint of a rung that is served here, unless it is a CLI's, and its real id."""
+    def adapter_for(self, rung: Rung, context: CallContext) -> tuple[ModelAdapter, Rung]:
+        """The adapter for a rung that is served here, and the rung with its model's real id."""
+        if agent := self.machine.clis.get(rung.provider):
+            timeouts = self._catalog.timeouts
+            default_limit_s = timeouts.cli_s if context.interactive else timeouts.cli_job_s
+            return AgentRunner(agent, self.machine, context.call, default_limit_s), rung
         if rung.provider == LOCAL and self.local:
-            model = self.local.model_for(rung.model) or rung.model
-            return self.detector.endpoint(self.local), Rung(LOCAL, model)
-        return self.endpoints.get(rung.provider), rung
+            endpoint = self._detector.endpoint(self.local)
+            rung = Rung(LOCAL, self.local.model_for(rung.model) or rung.model)
+        else:
+            endpoint = self.endpoints[rung.provider]
+        return OpenAIChatAdapter(self.transport, endpoint), rung
+
+    def _is_chosen(self, provider: str) -> bool:
+        return self._chosen is None or provider in self._chosen
 
     def _describe(self) -> WorkerInfo:
         return WorkerInfo(
-            name=self.name,
+            name=self._name,
             providers=list(self.endpoints),
             key_sources=self._key_sources,
             local=self.local,
-            host=self.host.id,
-            clis=self.host.installed,
-            repos=self.host.repos,
-            owner=self.owner,
-            embedded=self.embedded,
+            host=self.machine.id,
+            clis=self.machine.installed,
+            repos=self.machine.repos,
+            owner=self._owner,
+            embedded=self._embedded,
         )
 
     def _read_keys(self) -> None:
         endpoints, sources = {}, {}
         for name, provider in self._catalog.providers.items():
-            chosen = self._only is None or name in self._only
-            if chosen and name != LOCAL and provider.enabled and provider.base_url:
+            if self._is_chosen(name) and name != LOCAL and provider.enabled and provider.base_url:
                 key = self._keys.find(provider)
                 if key.secret or not provider.api_key_env:
                     endpoints[name] = Endpoint(provider, provider.base_url, key.secret)
@@ -86,12 +101,12 @@ class ProviderPool:
                 raise ConfigError(f"unknown provider {name!r}; {suggest(name, providers)}")
             if not asked.enabled:
                 raise ConfigError(f"{name} is disabled in the config file")
-            if asked.cli and not self.host.is_open:
+            if asked.cli and not self.machine.allows_repos:
                 raise ConfigError(
                     f"{name} can read this whole machine, so say whose prompts it may run: "
                     "add --owner USER, or --share on a machine that is set aside for that"
                 )
-            if asked.cli and name not in self.host.installed:
+            if asked.cli and name not in self.machine.installed:
                 raise ConfigError(
                     f"{name} is not installed: put `{asked.command or asked.cli}` on PATH"
                 )

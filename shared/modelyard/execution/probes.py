@@ -3,24 +3,25 @@
 import asyncio
 
 from modelyard.agent.cli.agent import CliAgent
+from modelyard.base.text import counted
 from modelyard.base.validation import suggest
 from modelyard.catalog.chains import known_ids
 from modelyard.catalog.schema import Catalog
-from modelyard.domain.workers import CheckResult
+from modelyard.domain.workers import PROBE_TIMEOUT_S, CheckResult
 from modelyard.execution.pool import ProviderPool
 from modelyard.providers.discovery import fetch_with_key, list_models
 from modelyard.providers.failures import AuthFailed, ProviderFailure
 
-PROBE_TIMEOUT_S = 8.0
-
 
 async def check_providers(catalog: Catalog, pool: ProviderPool) -> list[CheckResult]:
-    """Lists models only, so it costs nothing."""
-    checks = await asyncio.gather(
-        *(_check(catalog, pool, name) for name in pool.endpoints),
-        *(_check_cli(name, pool.host.clis[name]) for name in pool.host.installed),
-    )
-    return [finding for findings in checks for finding in findings]
+    """Check every provider side by side. It only lists models, so it costs nothing."""
+    clis = pool.machine.clis
+    async with asyncio.TaskGroup() as group:
+        http_checks = [group.create_task(_check(catalog, pool, name)) for name in pool.endpoints]
+        cli_checks = [
+            group.create_task(_check_cli(name, clis[name])) for name in pool.machine.installed
+        ]
+    return [*check.result() for check in (*http_checks, *cli_checks)]
 
 
 async def _check_cli(name: str, cli: CliAgent) -> list[CheckResult]:
@@ -40,8 +41,8 @@ async def _check(catalog: Catalog, pool: ProviderPool, name: str) -> list[CheckR
     endpoint = pool.endpoints[name]
     try:
         if path := endpoint.provider.key_check_path:
-            await fetch_with_key(pool.chat, endpoint, path, PROBE_TIMEOUT_S)
-        listed = await list_models(pool.chat, endpoint, "/models", PROBE_TIMEOUT_S)
+            await fetch_with_key(pool.transport, endpoint, path, PROBE_TIMEOUT_S)
+        listed = await list_models(pool.transport, endpoint, "/models", PROBE_TIMEOUT_S)
     except ProviderFailure as failure:
         if isinstance(failure, AuthFailed):
             variable = endpoint.provider.api_key_env or f"the api_key_env of [providers.{name}]"
@@ -53,7 +54,7 @@ async def _check(catalog: Catalog, pool: ProviderPool, name: str) -> list[CheckR
         detail = "reachable; it does not list its models, so neither they nor the key were checked"
         return [CheckResult(subject=name, status="ok", detail=detail)]
     ids = sorted(model.id for model in listed)
-    count = f"{len(ids)} model{'s' * (len(ids) != 1)}"
+    count = counted(len(ids), "model")
     retired = sorted(known_ids(catalog, name) - set(ids))
     return [
         CheckResult(subject=name, status="ok", detail=f"reachable; lists {count}"),

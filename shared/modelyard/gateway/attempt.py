@@ -1,4 +1,4 @@
-"""Make one attempt on one rung, and book it however it ends."""
+"""Make one attempt on one rung, and record it in the ledger however it ends."""
 
 import asyncio
 import math
@@ -9,42 +9,39 @@ from modelyard.accounting.prices import BYTES_PER_TOKEN, cost_of
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.calls import Attempt
 from modelyard.domain.messages import Completion, TokenUsage
-from modelyard.domain.repos import AgentOptions
-from modelyard.domain.rungs import Rung
-from modelyard.execution.pool import ProviderPool
+from modelyard.domain.repos import MergeConflict
 from modelyard.gateway.context import AttemptRequest, CallContext
 from modelyard.providers import failures
-from modelyard.providers.base import ProgressSink
-from modelyard.workspace.merging import MergeConflict
+from modelyard.providers.base import ModelRequest, ProgressSink
 
-_NOTHING = TokenUsage(0, 0, cost_usd=0.0)
+_NO_USAGE = TokenUsage(0, 0, cost_usd=0.0)
 
 
-async def attempt(
-    catalog: Catalog, pool: ProviderPool, context: CallContext, request: AttemptRequest, id: str
+async def make_attempt(
+    catalog: Catalog, worker: str, context: CallContext, request: AttemptRequest, attempt_id: str
 ) -> Completion:
-    started_at, clock = time.time(), time.monotonic()
+    started_at, started_clock = time.time(), time.monotonic()
     sink = ProgressSink(context.ledger.note_progress)
 
-    def book(
-        outcome: str, error: str | None, reported: TokenUsage | None, text: str | None
+    def record(
+        outcome: str, error: str | None, reported: TokenUsage | None, generated: str | None
     ) -> None:
-        """`text` is what was generated, for an estimate; None if nothing can be billed."""
-        usage = reported or (_NOTHING if text is None else _estimate(request, text))
+        """With no usage `reported`, estimate it from the text `generated`; None bills nothing."""
+        usage = reported or (_NO_USAGE if generated is None else _estimate(request, generated))
         context.ledger.record(
             Attempt(
-                id=id,
+                id=attempt_id,
                 model=str(request.rung),
                 task_type=context.call.task_type,
                 outcome=outcome,
                 error=error,
-                worker=pool.name,
+                worker=worker,
                 started_at=started_at,
-                latency_ms=round((time.monotonic() - clock) * 1000),
+                latency_ms=round((time.monotonic() - started_clock) * 1000),
                 input_tokens=usage.input_tokens,
                 output_tokens=usage.output_tokens,
                 cost_usd=cost_of(catalog, request.rung, usage),
-                estimated=reported is None and text is not None,
+                estimated=reported is None and generated is not None,
                 cached_tokens=usage.cached_tokens,
                 cost_reported=usage.cost_usd is not None,
                 thread=sink.thread,
@@ -52,42 +49,38 @@ async def attempt(
         )
 
     try:
-        completion = await _send(catalog, pool, context, request, sink)
+        completion = await _send(context, request, sink)
     except failures.ProviderFailure as failure:
         billable = request.generated or ("" if failure.may_be_billed else None)
-        book(failure.outcome, str(failure), failure.usage, billable)
+        record(failure.outcome, str(failure), failure.usage, billable)
         raise
     except MergeConflict:  # it was met before any call
         raise
     except BaseException as error:
-        # Our own bug too: the call may have been paid for, and booking it ends its reservation.
+        # Our own bug too: the call may have been paid for, and recording it ends its reservation.
         outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "crashed"
-        book(outcome, None, None, request.generated)
+        record(outcome, None, None, request.generated)
         raise
-    text = None if completion.usage else request.generated or completion.text
-    book("ok", None, completion.usage, text)
+
+    request.rung = request.rung.with_model(completion.model)
+    generated = None if completion.usage else request.generated or completion.text
+    record("ok", None, completion.usage, generated)
     return completion
 
 
 def _send(
-    catalog: Catalog,
-    pool: ProviderPool,
-    context: CallContext,
-    request: AttemptRequest,
-    sink: ProgressSink,
+    context: CallContext, request: AttemptRequest, sink: ProgressSink
 ) -> Awaitable[Completion]:
-    endpoint, rung, limit_s = request.endpoint, request.rung, context.time_left_s
-    sending: Awaitable[Completion]
-    if endpoint is None:
-        job = context.call.agent_options or AgentOptions()
-        usual_s = catalog.timeouts.cli_s if context.interactive else catalog.timeouts.cli_job_s
-        limit_s = min(limit_s, job.timeout_s or usual_s)
-        sending = _ask_cli(pool, context, request, job, sink)
-    elif request.passthrough:
-        sending = request.passthrough.send(pool.chat, endpoint, rung, request.effort)
+    adapter, rung, effort = request.adapter, request.rung, request.effort
+    if request.passthrough:
+        request.passthrough.start_attempt()
+        sending = adapter.forward(request.passthrough, rung, effort, sink)
     else:
-        limit = context.call.max_tokens
-        sending = pool.chat.complete(endpoint, rung.model, request.prompt, limit, request.effort)
+        messages = request.prompt.messages()
+        sending = adapter.complete(
+            ModelRequest(rung, messages, context.call.max_tokens, effort), sink
+        )
+    limit_s = min(context.time_left_s, adapter.time_limit_s)
     return sending if limit_s == math.inf else _within(limit_s, sending)
 
 
@@ -99,31 +92,8 @@ async def _within(limit_s: float, sending: Awaitable[Completion]) -> Completion:
         raise failures.OutOfTime(f"no answer within the {limit_s:.4g} s allowed") from None
 
 
-async def _ask_cli(
-    pool: ProviderPool,
-    context: CallContext,
-    request: AttemptRequest,
-    job: AgentOptions,
-    sink: ProgressSink,
-) -> Completion:
-    (provider, model), location, passthrough = (
-        request.rung,
-        context.call.location,
-        request.passthrough,
-    )
-    cli = pool.host.clis[provider]
-    request.sees_repo = cli.takes_a_repo(job)
-    repo = pool.host.folder_of(location) if location and request.sees_repo else None
-    prompt = passthrough.as_prompt() if passthrough else request.prompt
-    completion = await cli.complete(model, prompt, request.effort, job, repo, sink)
-    request.rung = Rung(provider, completion.model)
-    if passthrough:
-        await passthrough.take_text(request.rung, completion)
-    return completion
-
-
-def _estimate(request: AttemptRequest, text: str) -> TokenUsage:
+def _estimate(request: AttemptRequest, generated: str) -> TokenUsage:
     return TokenUsage(
-        input_tokens=-(-request.byte_count() // BYTES_PER_TOKEN),
-        output_tokens=-(-len(text.encode()) // BYTES_PER_TOKEN),
+        input_tokens=math.ceil(request.byte_count() / BYTES_PER_TOKEN),
+        output_tokens=math.ceil(len(generated.encode()) / BYTES_PER_TOKEN),
     )

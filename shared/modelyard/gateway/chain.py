@@ -8,7 +8,6 @@ import time
 from dataclasses import dataclass
 
 from modelyard.accounting.prices import largest_cost
-from modelyard.base.errors import ModelyardError
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.calls import (
     Answered,
@@ -21,25 +20,22 @@ from modelyard.domain.calls import (
     OverBudget,
 )
 from modelyard.domain.messages import Completion
-from modelyard.domain.repos import RepoLocation
-from modelyard.domain.rungs import CALLER, GIT, Rung
-from modelyard.execution.pool import ProviderPool
+from modelyard.domain.repos import MergeConflict
+from modelyard.domain.rungs import CALLER, Rung
 from modelyard.gateway.admission import AdmissionControl, Health, Permit
-from modelyard.gateway.attempt import attempt
-from modelyard.gateway.context import AttemptRequest, CallContext
+from modelyard.gateway.attempt import make_attempt
+from modelyard.gateway.context import AdapterPool, AttemptRequest, CallContext
 from modelyard.providers import failures
 from modelyard.providers.failures import ProviderFailure
-from modelyard.workers.registry import WorkerRegistry
-from modelyard.workspace.git import GitFailed
-from modelyard.workspace.merging import MergeConflict
+from modelyard.workers.placement import find_elsewhere
+from modelyard.workers.registry import Unserved, WorkerRegistry
 
 # A shorter wait is spent in place; a longer one goes back to a queue and frees its worker slot.
-_PATIENCE_S = 1.0
+_LONGEST_WAIT_IN_PLACE_S = 1.0
 _POLL_S = 0.05
 # An attempt's id is counted, not drawn: the system's randomness costs a call to the kernel.
 _PROCESS, _ATTEMPTS = secrets.token_hex(10), itertools.count()
 _LONGEST_BACKOFF_S = 5.0
-_HOST_POLL_S = 2.0
 
 
 class _NextRung(Exception):
@@ -49,7 +45,7 @@ class _NextRung(Exception):
 @dataclass(frozen=True)
 class Gateway:
     catalog: Catalog
-    pool: ProviderPool
+    pool: AdapterPool
     registry: WorkerRegistry
     admission: AdmissionControl
 
@@ -75,56 +71,36 @@ class Gateway:
         )
 
     async def _try_rung(self, context: CallContext, wanted: Rung) -> CallOutcome:
-        if not (me := self.pool.info).serves(wanted, context.requirements):
-            return await self._pass_on(context, wanted)
-        if wanted.provider == GIT and context.call.location:
-            return await self._do_chore(context, wanted, context.call.location)
+        me = self.pool.info
+        if not me.serves(wanted, context.requirements):
+            return await self._defer_or_skip(context, wanted)
+
+        adapter, rung = self.pool.adapter_for(wanted, context)
         request = AttemptRequest(
-            *self.pool.endpoint_for(wanted),
-            context.prompt,
-            context.call.effort,
-            context.passthrough,
+            adapter, rung, context.prompt, context.call.effort, context.passthrough
         )
         while True:
             if context.time_left_s <= 0:
                 context.cursor.met_a_failure = True
                 raise _NextRung("the time ran out")
-            id = f"{_PROCESS}{next(_ATTEMPTS):x}"
-            permit = Permit.for_rung(self.catalog, request.rung, me, id)
+            attempt_id = f"{_PROCESS}{next(_ATTEMPTS):x}"
+            permit = Permit.for_rung(self.catalog, request.rung, me, attempt_id)
             if deferred := await self._admit(context, permit):
                 return deferred
             if outcome := await self._try_once(context, request, permit):
                 return outcome
 
-    async def _pass_on(self, context: CallContext, rung: Rung) -> Deferred:
-        """A rung that is not served here goes to its worker, is waited for, or is skipped."""
-        await self.registry.refresh()
-        if any(
-            each.name != self.pool.name
-            for each in self.registry.serving(rung, context.requirements)
-        ):
-            return Deferred(0, elsewhere=True)
-        why, location = (
-            self.registry.why_unserved(rung, context.requirements),
-            context.call.location,
+    async def _defer_or_skip(self, context: CallContext, rung: Rung) -> Deferred:
+        """Leave a rung that is not served here to its worker, or skip it if it has none."""
+        found = await find_elsewhere(
+            self.registry, self.pool.info, rung, context.requirements, context.ledger.note_progress
         )
-        if location and location.pinned:
-            context.ledger.note_progress(f"waiting: {why}")
-            return Deferred(_HOST_POLL_S)
-        if not (self.pool.embedded or self.registry.is_complete):
-            return Deferred(_PATIENCE_S)
-        raise _NextRung(why)
-
-    async def _do_chore(self, context: CallContext, rung: Rung, location: RepoLocation) -> Answered:
-        try:
-            output, details = await self.pool.host.do_chore(rung.model, location, context.call.text)
-        except (GitFailed, ModelyardError, ProviderFailure) as error:
-            context.cursor.met_a_failure = True
-            raise _NextRung(str(error)) from None
-        return Answered(str(rung), output, details=details)
+        if isinstance(found, Unserved):
+            raise _NextRung(str(found))
+        return found
 
     async def _admit(self, context: CallContext, permit: Permit) -> Deferred | None:
-        patient_until = time.monotonic() + _PATIENCE_S
+        wait_until = time.monotonic() + _LONGEST_WAIT_IN_PLACE_S
         while True:
             decision, wait_s = await self.admission.admit(permit, interactive=context.interactive)
             if decision == "go":
@@ -135,7 +111,7 @@ class Gateway:
             if wait_s >= context.time_left_s:
                 context.cursor.met_a_failure = True
                 raise _NextRung(f"{permit.limit_key} is rate limited for longer than the time left")
-            if time.monotonic() + wait_s > patient_until:
+            if time.monotonic() + wait_s > wait_until:
                 return _backed_off(context, wait_s)
             await asyncio.sleep(wait_s or _POLL_S * random.uniform(0.5, 1.5))
 
@@ -149,7 +125,9 @@ class Gateway:
             if refusal := await self._reserve(context, request):
                 return refusal
             health = "unknown"
-            completion = await attempt(self.catalog, self.pool, context, request, permit.id)
+            completion = await make_attempt(
+                self.catalog, self.pool.info.name, context, request, permit.id
+            )
             health = "good"
             return _answered(context, request, completion)
         except ProviderFailure as failure:
@@ -171,7 +149,7 @@ class Gateway:
         finally:
             await self.admission.report(permit, health, cool_s)
         context.cursor.retries += 1
-        if wait_s > _PATIENCE_S:
+        if wait_s > _LONGEST_WAIT_IN_PLACE_S:
             return Deferred(wait_s)
         await asyncio.sleep(wait_s)
         return None
@@ -206,7 +184,7 @@ def _answered(context: CallContext, request: AttemptRequest, completion: Complet
         for each in request.prompt.attachments
         if each.cut
     ]
-    if context.call.location and not request.sees_repo:
+    if context.call.location and not request.adapter.sees_repo:
         notes.append(f"{request.rung} could not see the repository, only the text it was sent.")
     return Answered(
         str(request.rung), completion.text, completion.cut_short, notes, completion.details

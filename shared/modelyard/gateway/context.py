@@ -3,13 +3,14 @@
 import math
 import time
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from modelyard.accounting.ledgers import Ledger
 from modelyard.domain.calls import Call, ChainCursor
 from modelyard.domain.messages import Prompt
 from modelyard.domain.rungs import Effort, Rung
-from modelyard.domain.workers import WorkerRequirements
-from modelyard.providers.http import Endpoint
+from modelyard.domain.workers import WorkerInfo, WorkerRequirements
+from modelyard.providers.base import ModelAdapter
 from modelyard.providers.passthrough import Passthrough
 
 
@@ -38,19 +39,27 @@ class CallContext:
 
 @dataclass(slots=True)
 class AttemptRequest:
-    """What is sent to one rung; a CLI has no endpoint. A rejection may change it for a retry."""
+    """What is sent to one rung. A rejection may change the prompt or the effort for a retry."""
 
-    endpoint: Endpoint | None
+    adapter: ModelAdapter
     rung: Rung
     prompt: Prompt
     effort: Effort | None
     passthrough: Passthrough | None
-    sees_repo: bool = False
 
     @property
     def generated(self) -> str:
-        """What a relayed reply has held so far."""
-        return self.passthrough.generated if self.passthrough and self.endpoint else ""
+        """What a reply that is being passed through has held so far."""
+        return self.passthrough.generated if self.passthrough else ""
 
     def byte_count(self) -> int:
         return (self.passthrough or self.prompt).byte_count()
+
+
+class AdapterPool(Protocol):
+    """The providers that the chain loop can call from this process."""
+
+    info: WorkerInfo
+
+    def adapter_for(self, rung: Rung, context: CallContext) -> tuple[ModelAdapter, Rung]:
+        """The adapter for a rung that is served here, and the rung with its model's real id."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from modelyard.domain.calls import ChatPayload
+from modelyard.domain.calls import ChatDetails, ChatPayload
 from modelyard.providers.passthrough import Passthrough
 from modelyard.storage.redis import RedisStore
 
@@ -55,8 +55,8 @@ class StreamPublisher(Passthrough):
         super().__init__(chat.body, self._publish if chat.stream_to else None)
         self._address, self._redis, self._sent = chat.stream_to, redis, 0
 
-    def details(self) -> dict[str, object]:
-        return {"chunks": self._sent, "reply": self.reply.decode()}
+    def details(self) -> ChatDetails:
+        return ChatDetails(chunks=self._sent, reply=self.reply.decode())
 
     async def _publish(self, rung: str, events: bytes) -> None:
         if self._address:

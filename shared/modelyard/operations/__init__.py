@@ -1,4 +1,4 @@
 """Each thing that a user can do: one typed function, listed once in `registry`.
 
-Nothing here imports a database or HTTP library, so listing the operations is quick.
+Importing this package loads no database or HTTP library, so listing the operations is quick.
 """

@@ -4,15 +4,13 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
     Field,
-    SerializerFunctionWrapHandler,
     StringConstraints,
     ValidationError,
-    model_serializer,
 )
 
 from modelyard.base.errors import InvalidRequest
@@ -20,10 +18,7 @@ from modelyard.base.validation import Strict, explain
 from modelyard.domain.callers import Caller
 from modelyard.domain.runs import SubmitOptions
 from modelyard.domain.views import RunRef
-lazy from modelyard.app.build import Service
-
-Request = TypeVar("Request", bound=Strict)
-Response = TypeVar("Response", bound=BaseModel)
+from modelyard.operations.context import OperationContext
 
 RunId = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[\w-]{1,64}$")]
 TimeoutMs = Annotated[int, Field(ge=1, le=600_000)]
@@ -32,22 +27,29 @@ Usd = Annotated[float, Field(ge=0, le=1e9)]
 
 @dataclass(frozen=True)
 class Operation[Request: Strict, Response: BaseModel]:
+    """One thing that a user can do, with its tool name, its route and its types."""
+
     name: str
     method: Literal["GET", "POST"]
     path: str
     description: str
     request: type[Request]
     response: type[Response]
-    handler: Callable[[Service, Caller, Request], Awaitable[Response]]
+    handler: Callable[[OperationContext, Caller, Request], Awaitable[Response]]
     # "spends" calls a model; "edits" does, and may change the caller's files; "stops" ends
     # work that is under way; "changes" is any other write.
     effect: Literal["reads", "spends", "edits", "stops", "changes"] = "reads"
     is_tool: bool = True
     admin_only: bool = False
+    # What becomes of its run if an MCP call ends early. Runs that cost more to repeat outlast a
+    # lost connection, and stop only if the client says so.
+    if_abandoned: Literal["keep", "cancel", "cancel_if_told"] = "keep"
+    # Whether its request has an `offset`, from which a long result is read on.
+    is_paged: bool = False
 
     @property
     def returns_run(self) -> bool:
-        """Front-ends answer these with the run itself, after waiting for it if asked to."""
+        """Whether it returns a run's id, which front-ends turn into the run itself."""
         return self.response is RunRef
 
     @property
@@ -66,10 +68,12 @@ class Operation[Request: Strict, Response: BaseModel]:
 
 
 class NoArguments(Strict):
-    pass
+    """The request of an operation that takes nothing."""
 
 
 class RunOptions(Strict):
+    """The fields of every request that starts a run."""
+
     background: bool = Field(False, description="Return the run id at once.")
     local_only: bool = Field(False, description="Send nothing to a hosted provider.")
     max_cost_usd: Usd | None = None
@@ -85,12 +89,11 @@ class RunOptions(Strict):
         if self.idempotency_key or deduplicate:
             body = self.model_dump_json(exclude={"background"}, exclude_defaults=True)
             digest = hashlib.sha256(f"{operation} {body}".encode()).hexdigest()
-        limits = (self.max_cost_usd, self.deadline_s)
-        return SubmitOptions(caller.name, *limits, self.idempotency_key, digest, deduplicate)
-
-
-class Sparse(BaseModel):
-    # With a return type, pydantic would document that type in place of the model's fields.
-    @model_serializer(mode="wrap")
-    def _only_what_was_set(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        return {key: each for key, each in serialize(self).items() if key in self.model_fields_set}
+        return SubmitOptions(
+            owner=caller.name,
+            max_cost_usd=self.max_cost_usd,
+            deadline_s=self.deadline_s,
+            idempotency_key=self.idempotency_key,
+            request_hash=digest,
+            deduplicate=deduplicate,
+        )

@@ -9,9 +9,9 @@ from modelyard.base.errors import Conflict, InvalidRequest, NotFound
 from modelyard.domain.callers import Caller
 from modelyard.domain.runs import ACTIVE
 from modelyard.domain.views import RunRef, RunSummary, RunView
+from modelyard.operations.context import RunsContext
 from modelyard.operations.local_inputs import WithRepo
-from modelyard.workflows.codex import CODEX_KINDS
-lazy from modelyard.app.build import Service
+from modelyard.workflows.codex import CODEX_KINDS, CodexInput
 
 _RECENT, _MOST = 8, 100
 
@@ -48,44 +48,46 @@ class JobList(BaseModel):
     jobs: list[JobStatus]
 
 
-async def status(service: Service, caller: Caller, request: StatusRequest) -> JobList:
+async def status(context: RunsContext, caller: Caller, request: StatusRequest) -> JobList:
     if request.task_id:
-        shown = [await _only_job(service, caller, request, request.task_id)]
+        shown = [await _only_job(context, caller, request, request.task_id)]
     else:
-        jobs = await _jobs(service, caller.name, request, "")
+        jobs = await _jobs(context, caller.name, request, "")
         ended = [job for job in jobs if job[0].status not in ACTIVE]
         shown = [job for job in jobs if job[0].status in ACTIVE]
         shown += ended if request.all else ended[:_RECENT]
-    return JobList(jobs=[await _status_of(service, run, repo) for run, repo in shown])
+    return JobList(jobs=[await _status_of(context, run, repo) for run, repo in shown])
 
 
-async def result(service: Service, caller: Caller, request: JobRequest) -> RunView:
-    run, _ = await _only_job(service, caller, request, request.task_id)
+async def result(context: RunsContext, caller: Caller, request: JobRequest) -> RunView:
+    run, _ = await _only_job(context, caller, request, request.task_id)
     if run.status in ACTIVE:
         raise Conflict(f"job {run.id} is still {run.status}; codex_status shows its progress")
-    return await service.engine.view(run.id, caller.owner_filter)
+    return await context.runs.view(run.id, caller.owner_filter)
 
 
-async def cancel(service: Service, caller: Caller, request: JobRequest) -> RunRef:
-    run, _ = await _only_job(service, caller, request, request.task_id)
+async def cancel(context: RunsContext, caller: Caller, request: JobRequest) -> RunRef:
+    run, _ = await _only_job(context, caller, request, request.task_id)
     if run.status not in ACTIVE:
         raise Conflict(f"job {run.id} has already ended; codex_result says how")
-    await service.engine.cancel(run.id, caller.owner_filter)
+    await context.engine.cancel(run.id, caller.owner_filter)
     return RunRef(id=run.id)
 
 
 async def _jobs(
-    service: Service, owner: str | None, request: _Lookup, prefix: str
+    context: RunsContext, owner: str | None, request: _Lookup, prefix: str
 ) -> list[tuple[RunSummary, str]]:
-    found = await service.engine.with_inputs(owner, CODEX_KINDS, prefix.lower(), _MOST)
-    jobs = ((run, input["location"]["repo"]) for run, input in found)
+    found = await context.runs.with_inputs(
+        owner, CODEX_KINDS, CodexInput, id_prefix=prefix.lower(), limit=_MOST
+    )
+    jobs = ((run, job.location.repo) for run, job in found)
     return [(run, repo) for run, repo in jobs if request.repo_path in (None, repo)]
 
 
 async def _only_job(
-    service: Service, caller: Caller, request: _Lookup, prefix: str
+    context: RunsContext, caller: Caller, request: _Lookup, prefix: str
 ) -> tuple[RunSummary, str]:
-    jobs = await _jobs(service, caller.owner_filter, request, prefix)
+    jobs = await _jobs(context, caller.owner_filter, request, prefix)
     if not jobs:
         raise NotFound(f"no Codex job's id starts with {prefix}; codex_status lists them")
     if len(jobs) > 1:
@@ -93,8 +95,8 @@ async def _only_job(
     return jobs[0]
 
 
-async def _status_of(service: Service, run: RunSummary, repo: str) -> JobStatus:
-    steps = (await service.engine.view(run.id, run.owner)).steps if run.status in ACTIVE else []
+async def _status_of(context: RunsContext, run: RunSummary, repo: str) -> JobStatus:
+    steps = (await context.runs.view(run.id, run.owner)).steps if run.status in ACTIVE else []
     return JobStatus.model_validate(
         run.model_dump()
         | {

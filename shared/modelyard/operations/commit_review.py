@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
@@ -11,14 +10,16 @@ from pydantic.json_schema import SkipJsonSchema
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.text import one_line
 from modelyard.base.validation import short_repr
-from modelyard.catalog.council import MAX_VERIFY_CHARS, TierName, VerifyRules
+from modelyard.catalog.council import TierName, VerifyRules
 from modelyard.domain.callers import Caller
 from modelyard.domain.runs import new_run_id
 from modelyard.domain.snapshots import Snapshot, SnapshotRequest, TreePath
 from modelyard.domain.views import RunRef
 from modelyard.operations.base import RunOptions
+from modelyard.operations.context import SubmitContext
 from modelyard.operations.council import AnyCase, submit_council
 from modelyard.operations.local_inputs import WithRepo
+from modelyard.workflows.commit_review.calibration import fit
 from modelyard.workflows.commit_review.input import ReviewOptions, build_review_input
 from modelyard.workflows.commit_review.spec import ReviewSpec
 from modelyard.workflows.commit_review.workflow import (
@@ -30,9 +31,6 @@ from modelyard.workflows.council.evidence import Evidence, InvalidEvidence, sele
 from modelyard.workflows.council.panel import PanelSelector
 from modelyard.workflows.council.spec import TimeBudget
 from modelyard.workflows.council.state import CouncilState
-from modelyard.workspace.git import repository_at
-lazy from modelyard.app.build import Service
-lazy from modelyard.workspace.snapshots import read_snapshot
 
 _MAX_EVIDENCE_ITEMS, _MAX_EVIDENCE_CHARS = 20, 250_000
 
@@ -74,53 +72,37 @@ class VerifyRequest(RunOptions, WithRepo):
             raise ValueError("snapshot.commit is not the commit that snapshot_id names")
         return self
 
-    @property
-    def has_local_inputs(self) -> bool:
-        return self.snapshot is None
-
-    def order(self, max_chars: int) -> SnapshotRequest:
+    def snapshot_request(self, max_chars: int) -> SnapshotRequest:
         named = self.target_paths
         return SnapshotRequest(snapshot_id=self.snapshot_id, named=named, max_chars=max_chars)
 
-    def gathered(self) -> Self:
 
-        path = Path(self.repo_path or Path.cwd())
-        if not path.exists():
-            return self  # it may be on a worker's machine
-        with _with_remedy():
-            root = repository_at(path)
-        snapshot = read_snapshot(root, self.order(MAX_VERIFY_CHARS))
-        if not snapshot.failure and any(file.text for file in snapshot.files):
-            # Where a clone lies is no part of the request: two clones' verifies are twins.
-            snapshot = snapshot.model_copy(update={"repo_root": ""})
-        return self.model_copy(update={"snapshot": snapshot, "repo_path": None})
-
-
-async def verify(service: Service, caller: Caller, request: VerifyRequest) -> RunRef:
-    council = service.catalog.council
+async def verify(context: SubmitContext, caller: Caller, request: VerifyRequest) -> RunRef:
+    council = context.catalog.council
     if request.for_gate and council.coverage_policy == "warn":
         raise InvalidRequest(
             'with coverage_policy = "warn" a change could pass unread, so the gate refuses it; '
             'set "clamp" or "fail" under [council]'
         )
     snapshot = request.snapshot or Snapshot(failure="the commit was never read")
-    spec = await _review_spec(service, caller, request, snapshot)
+    spec = await _review_spec(context, caller, request, snapshot)
     if request.snapshot:
         steps = review_steps(spec, CouncilState(()))
     else:
-        with _with_remedy():
+        with repository_remedy():
             if request.repo_path is None:
                 raise InvalidRequest("this server cannot read your repository")
-            location = await service.location(caller, request.repo_path)
-        steps = [snapshot_step(request.order(spec.options.max_chars), location)]
+            location = await context.repos.locate(caller.name, request.repo_path)
+        steps = [snapshot_step(request.snapshot_request(spec.options.max_chars), location)]
     paths = request.target_paths or spec.review_input.coverage.reviewed
     title = one_line(f"{request.snapshot_id[:12]} {', '.join(paths)}", 80)
     submit_options = request.submit_options(caller, COMMIT_REVIEW_KIND, deduplicate=True)
-    return await submit_council(service, COMMIT_REVIEW_KIND, title, spec, steps, submit_options)
+    return await submit_council(context, COMMIT_REVIEW_KIND, title, spec, steps, submit_options)
 
 
 @contextmanager
-def _with_remedy() -> Iterator[None]:
+def repository_remedy() -> Iterator[None]:
+    """Add to an error about the repository the two ways in which a review can reach one."""
     try:
         yield
     except InvalidRequest as error:
@@ -131,13 +113,14 @@ def _with_remedy() -> Iterator[None]:
 
 
 async def _review_spec(
-    service: Service, caller: Caller, request: VerifyRequest, snapshot: Snapshot
+    context: SubmitContext, caller: Caller, request: VerifyRequest, snapshot: Snapshot
 ) -> ReviewSpec:
-    council = service.catalog.council
-    tier, multiplier = council.tiers[request.tier], service.settings.council_timeout_multiplier
-    selector = PanelSelector(
-        service.catalog, await service.conditions(request.local_only, caller=caller)
+    council = context.catalog.council
+    tier, multiplier = council.tiers[request.tier], context.settings.council_timeout_multiplier
+    conditions = await context.registry.routing_conditions(
+        caller.name, local_only=request.local_only
     )
+    selector = PanelSelector(context.catalog, conditions)
     options = ReviewOptions(
         snapshot_id=request.snapshot_id,
         target_paths=request.target_paths,
@@ -160,5 +143,5 @@ async def _review_spec(
         options=options,
         review_input=review_input,
         screener=None if council.screening == "off" else selector.panel("quick").members[0],
-        calibration=await service.audit.calibration(),
+        calibration=fit(await context.audit.feedback_counts()),
     )

@@ -1,12 +1,13 @@
 """Ask one model one question: routed by the table, or by one of the provider presets."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, override
 
 from pydantic import Field
 
 from modelyard.accounting.prices import largest_cost
 from modelyard.base.errors import InvalidRequest
+from modelyard.base.text import paragraphs
 from modelyard.base.validation import ModelName, Strict, Text, check_size
 from modelyard.domain.callers import Caller
 from modelyard.domain.calls import Call
@@ -17,10 +18,10 @@ from modelyard.domain.runs import SubmitOptions
 from modelyard.domain.tasks import TaskType
 from modelyard.domain.views import RunRef
 from modelyard.operations.base import RunId, RunOptions, TimeoutMs
+from modelyard.operations.context import RoutingContext, SubmitContext
 from modelyard.operations.local_inputs import WithFiles, WithRepo
 from modelyard.routing.router import Route, RoutingConditions
-from modelyard.workflows.consult import CONSULT_KIND, consult_spec
-lazy from modelyard.app.build import Service
+from modelyard.workflows.consult import CONSULT_KIND, ConsultInput, consult_spec
 
 
 class RouteOverrides(Strict):
@@ -45,23 +46,56 @@ class Question(WithFiles, RunOptions):
     effort: Effort | None = None
     continue_from: RunId | None = Field(None, description="The run id of an earlier consult.")
 
-    def job(self) -> AgentOptions:
+    @property
+    def named_model(self) -> str | None:
+        return None
+
+    @property
+    def named_repo(self) -> str | None:
+        return None
+
+    def agent_options(self) -> AgentOptions:
         """How an agent CLI is to go about it, if one answers."""
         return AgentOptions()
 
+    def cli_for(self, first: Rung) -> str:
+        """The agent CLI that must be on the repository's host, given the chain's first rung."""
+        return CODEX
+
 
 class ConsultRequest(RouteOverrides, WithRepo, Question):
-    pass
+    """A question that is routed, unless it names a model."""
+
+    @property
+    @override
+    def named_repo(self) -> str | None:
+        return self.repo_path
 
 
 class QuestionWithModel(Question):
+    """A question to one provider, which may name one of its models."""
+
     model: ModelName | None = None
+
+    @property
+    @override
+    def named_model(self) -> str | None:
+        return self.model
 
 
 class _CliQuestion(WithRepo, QuestionWithModel):
     timeout: TimeoutMs | None = None
 
-    def job(self) -> AgentOptions:
+    @property
+    @override
+    def named_repo(self) -> str | None:
+        return self.repo_path
+
+    @override
+    def cli_for(self, first: Rung) -> str:
+        return first.provider
+
+    def agent_options(self) -> AgentOptions:
         return AgentOptions(timeout_s=self.timeout and self.timeout / 1000)
 
 
@@ -69,18 +103,22 @@ class CodexQuestion(_CliQuestion):
     sandbox: Literal["read-only", "workspace-write"] | None = None
     full_auto: bool = False
 
-    def job(self) -> AgentOptions:
+    def agent_options(self) -> AgentOptions:
         if self.full_auto and self.sandbox == "read-only":
             raise InvalidRequest("full_auto means workspace-write; drop it, or drop read-only")
         writes = self.full_auto or self.sandbox == "workspace-write"
-        return super().job().model_copy(update={"writes": writes})
+        return super().agent_options().model_copy(update={"writes": writes})
 
 
 class CopilotQuestion(_CliQuestion):
     mode: Literal["plan", "interactive", "autopilot"] = "plan"
 
-    def job(self) -> AgentOptions:
-        return super().job().model_copy(update={"mode": None if self.mode == "plan" else self.mode})
+    def agent_options(self) -> AgentOptions:
+        return (
+            super()
+            .agent_options()
+            .model_copy(update={"mode": None if self.mode == "plan" else self.mode})
+        )
 
 
 @dataclass(frozen=True)
@@ -97,53 +135,69 @@ class Preset:
     # Added to the system prompt, whatever the role.
     reminder: str = ""
 
-    async def __call__(self, service: Service, caller: Caller, question: Question) -> RunRef:
+    async def __call__(self, context: SubmitContext, caller: Caller, question: Question) -> RunRef:
         options = question.submit_options(caller, self.target)
-        if earlier := await service.engine.earlier_submission(options):
+        if earlier := await context.engine.earlier_submission(options):
             return RunRef(id=earlier)
-        thread = await _conversation(service, caller, question)
-        conditions = await service.conditions(
-            thread.local_only, effort=question.effort or self.effort, caller=caller
+        conversation = await _conversation(context, caller, question)
+        conditions = await context.registry.routing_conditions(
+            caller.name, local_only=conversation.local_only, effort=question.effort or self.effort
         )
-        model = self._model(service, getattr(question, "model", None))
-        route = service.router.route(question.prompt, conditions, model=model, agent=self.role)
+        model = self._model(context, question.named_model)
+        route = context.router.route(question.prompt, conditions, model=model, agent=self.role)
         if not (self.role or route.intent):
             route = route.model_copy(update={"agent": self.role_without_intent})
-        level = service.catalog.level(question.effort)
+        level = context.catalog.level(question.effort)
         max_tokens = level.max_tokens if question.effort else self.max_tokens
         return await _start(
-            service, caller, question, options, thread, route, conditions, max_tokens, self.reminder
+            context,
+            caller,
+            question,
+            options,
+            conversation,
+            route,
+            conditions,
+            max_tokens,
+            self.reminder,
         )
 
-    def _model(self, service: Service, named: str | None) -> str:
+    def _model(self, context: SubmitContext, named: str | None) -> str:
         if named is None:
             return self.target
         rung = f"{self.target}:{named}"
-        chain = service.catalog.models[named].chain if named in service.catalog.models else ()
+        chain = context.catalog.models[named].chain if named in context.catalog.models else ()
         return named if self.prefers_chains and rung in chain else rung
 
 
-async def route(service: Service, caller: Caller, request: RouteRequest) -> Route:
-    conditions = await service.conditions(
-        request.local_only, request.unattended, request.effort, caller=caller
+async def route(context: RoutingContext, caller: Caller, request: RouteRequest) -> Route:
+    conditions = await context.registry.routing_conditions(
+        caller.name,
+        local_only=request.local_only,
+        unattended=request.unattended,
+        effort=request.effort,
     )
-    return _route_with(service, request.prompt, request, conditions, request.model)
+    return _route_with(context, request.prompt, request, conditions, request.model)
 
 
-async def consult(service: Service, caller: Caller, request: ConsultRequest) -> RunRef:
+async def consult(context: SubmitContext, caller: Caller, request: ConsultRequest) -> RunRef:
     options = request.submit_options(caller, "consult")
-    if earlier := await service.engine.earlier_submission(options):
+    if earlier := await context.engine.earlier_submission(options):
         return RunRef(id=earlier)
-    thread = await _conversation(service, caller, request)
-    conditions = await service.conditions(
-        thread.local_only, request.unattended, request.effort, caller=caller
+    conversation = await _conversation(context, caller, request)
+    conditions = await context.registry.routing_conditions(
+        caller.name,
+        local_only=conversation.local_only,
+        unattended=request.unattended,
+        effort=request.effort,
     )
-    # A follow-up such as "why?" says nothing to route by, so it stays where the thread is.
+    # A follow-up such as "why?" says nothing to route by, so it stays where the conversation is.
     decided = _route_with(
-        service, request.prompt, request, conditions, request.model or thread.model
+        context, request.prompt, request, conditions, request.model or conversation.model
     )
-    max_tokens = service.catalog.level(request.effort).max_tokens
-    return await _start(service, caller, request, options, thread, decided, conditions, max_tokens)
+    max_tokens = context.catalog.level(request.effort).max_tokens
+    return await _start(
+        context, caller, request, options, conversation, decided, conditions, max_tokens
+    )
 
 
 @dataclass(frozen=True)
@@ -153,88 +207,94 @@ class _Conversation:
     model: str | None = None
 
 
-async def _conversation(service: Service, caller: Caller, question: Question) -> _Conversation:
+async def _conversation(
+    context: SubmitContext, caller: Caller, question: Question
+) -> _Conversation:
     if question.continue_from is None:
         return _Conversation(question.local_only)
-    kind, input, call, result = await service.engine.last_exchange(
-        question.continue_from, caller.owner_filter
-    )
-    if kind != CONSULT_KIND or result is None or result.output is None:
+    exchange = await context.runs.last_exchange(question.continue_from, caller.owner_filter)
+    call, result = exchange.work, exchange.result
+    is_consult = exchange.kind == CONSULT_KIND
+    if not (is_consult and isinstance(call, Call) and result and result.output is not None):
         raise InvalidRequest(
             f"run {question.continue_from} is not a consult with an answer, so it cannot be "
             "continued; pass what matters as context instead"
         )
-    asked = Message(role="user", content=call.text)
-    history = (*call.history, asked, Message(role="assistant", content=result.output))
+    history = (
+        *call.history,
+        Message.of_text("user", call.text),
+        Message.of_text("assistant", result.output),
+    )
     answered_first = call.chain[0] == Rung.parse(result.model)
     model = call.model if answered_first or ":" not in result.model else result.model
     # What was kept from hosted providers must not reach one as history.
-    return _Conversation(question.local_only or input["local_only"], history, model)
+    was_local_only = ConsultInput.model_validate(exchange.input).local_only
+    return _Conversation(question.local_only or was_local_only, history, model)
 
 
 def _route_with(
-    service: Service,
+    context: RoutingContext,
     prompt: str,
-    steering: RouteOverrides,
+    overrides: RouteOverrides,
     conditions: RoutingConditions,
     model: str | None,
 ) -> Route:
-    return service.router.route(
+    return context.router.route(
         prompt,
         conditions,
         model=model,
-        task_type=steering.task_type,
-        complexity=steering.complexity,
-        agent=steering.agent,
+        task_type=overrides.task_type,
+        complexity=overrides.complexity,
+        agent=overrides.agent,
     )
 
 
 async def _start(
-    service: Service,
+    context: SubmitContext,
     caller: Caller,
     question: Question,
     options: SubmitOptions,
-    thread: _Conversation,
+    conversation: _Conversation,
     route: Route,
     conditions: RoutingConditions,
     default_max_tokens: int,
     reminder: str = "",
 ) -> RunRef:
-    call = Call(
-        model=route.model,
-        chain=route.rungs,
-        text=Prompt(question.prompt, context=question.context_text).user_text(),
-        max_tokens=question.max_tokens or default_max_tokens,
-        system="\n\n".join(filter(None, [service.router.system_prompt(route), reminder])),
-        history=thread.history,
-        effort=conditions.effort,
-        task_type=route.task_type,
-    )
-    call = await _with_agent_options(service, caller, question, call)
+    text = paragraphs(question.context_text, question.prompt)
+    call = context.router.call_for(route, text, question.max_tokens or default_max_tokens)
+    call.system = paragraphs(call.system, reminder)
+    call.history = conversation.history
+    call.effort = conditions.effort
+    await _add_agent_options(context, caller, question, call)
     size = Prompt(call.text, history=call.history).byte_count()
     check_size(size, "the conversation" if call.history else "the prompt with its context")
     first = Rung.parse(route.first_available or CALLER)
     if caller.monthly_budget_usd is not None and first.provider != CALLER:
-        usd = largest_cost(service.catalog, first, size, call.max_tokens)
-        await service.users.check_can_spend(caller, usd or 0.0)
-    blueprint = consult_spec(question.prompt, route, call, local_only=thread.local_only)
-    return RunRef(id=await service.engine.submit(blueprint, options))
+        usd = largest_cost(context.catalog, first, size, call.max_tokens)
+        await context.users.check_can_spend(caller, usd or 0.0)
+    run = consult_spec(question.prompt, route, call, local_only=conversation.local_only)
+    return RunRef(id=await context.engine.submit(run, options))
 
 
-async def _with_agent_options(
-    service: Service, caller: Caller, question: Question, call: Call
-) -> Call:
-    job, first = question.job(), call.chain[0]
-    if question.background and not job.timeout_s:
-        job.timeout_s = service.catalog.timeouts.cli_job_s
-    if not (isinstance(question, WithRepo) and question.repo_path):
-        if job.writes or job.mode:
+async def _add_agent_options(
+    context: SubmitContext, caller: Caller, question: Question, call: Call
+) -> None:
+    """Tell the call how an agent CLI is to work, and in which repository."""
+    options, first = question.agent_options(), call.chain[0]
+    if question.background and not options.timeout_s:
+        options.timeout_s = context.catalog.timeouts.cli_job_s
+    if question.named_repo is None:
+        if options.writes or options.mode:
             raise InvalidRequest(
                 "repo_path is required for this sandbox or mode, and never guessed"
             )
-        return call.model_copy(update={"agent_options": job}) if job.timeout_s else call
-    cli = first.provider if isinstance(question, _CliQuestion) else CODEX
-    location = await service.location(caller, question.repo_path, cli)
+        if options.timeout_s:
+            call.agent_options = options
+        return
+
+    location = await context.repos.locate(caller.name, question.named_repo, question.cli_for(first))
+    call.agent_options = options
     # What is to edit files waits for its host: any other model could only answer in prose.
-    changes = {"location": location.model_copy(update={"pinned": job.writes}), "agent_options": job}
-    return call.model_copy(update=changes | {"chain": [first] if job.writes else call.chain})
+    call.location = location.model_copy(update={"pinned": options.writes})
+    if options.writes:
+        call.chain = [first]

@@ -1,4 +1,4 @@
-"""What the operations that convene a council share."""
+"""Ask a council a question, and submit any kind of council."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +15,7 @@ from modelyard.domain.messages import Prompt
 from modelyard.domain.runs import RunSpec, StepSpec, SubmitOptions, new_run_id
 from modelyard.domain.views import RunRef
 from modelyard.operations.base import RunOptions
+from modelyard.operations.context import SubmitContext
 from modelyard.operations.local_inputs import WithFiles
 from modelyard.workflows.council import jury
 from modelyard.workflows.council.consult import (
@@ -26,7 +27,6 @@ from modelyard.workflows.council.consult import (
 from modelyard.workflows.council.evidence import Evidence, select_evidence, with_evidence
 from modelyard.workflows.council.panel import PanelSelector
 from modelyard.workflows.council.spec import CouncilSpec, TimeBudget
-lazy from modelyard.app.build import Service
 
 _TIERS: tuple[TierName, ...] = get_args(TierName)
 # The council keeps to its own deadline. The engine's is for when no worker is there to do so.
@@ -51,17 +51,16 @@ def tier_or_high(typed: str) -> tuple[TierName, list[str]]:
 
 
 async def submit_council(
-    service: Service,
+    context: SubmitContext,
     kind: str,
     title: str,
     spec: CouncilSpec,
     steps: Sequence[StepSpec],
     submit_options: SubmitOptions,
 ) -> RunRef:
-    input = spec.model_dump(mode="json")
-    blueprint = RunSpec(kind, title, steps, interactive=True, input=input, id=spec.id)
+    run = RunSpec(kind, title, steps, interactive=True, input=spec, id=spec.id)
     submit_options = replace(submit_options, deadline_s=spec.time_budget.deadline_s + _GRACE_S)
-    return RunRef(id=await service.engine.submit(blueprint, submit_options))
+    return RunRef(id=await context.engine.submit(run, submit_options))
 
 
 class InvalidOnPartial(InvalidRequest):
@@ -87,20 +86,24 @@ class CouncilRequest(RunOptions, WithFiles):
         return value
 
 
-async def consult_council(service: Service, caller: Caller, request: CouncilRequest) -> RunRef:
+async def consult_council(
+    context: SubmitContext, caller: Caller, request: CouncilRequest
+) -> RunRef:
     name, notes = tier_or_high(request.confidence)
-    tier = service.catalog.council.tiers[name]
+    tier = context.catalog.council.tiers[name]
     query = Prompt(request.query, context=request.context_text).user_text()
     check_size(len(query), "the query with its context")
-    conditions = await service.conditions(request.local_only, caller=caller)
-    panel = PanelSelector(service.catalog, conditions).panel(name)
+    conditions = await context.registry.routing_conditions(
+        caller.name, local_only=request.local_only
+    )
+    panel = PanelSelector(context.catalog, conditions).panel(name)
     panel.notes += notes
     evidence = select_evidence(request.evidence, tier.evidence_chars, may_block=False)
     question = CouncilQuestion(
         id=new_run_id(),
         panel=panel,
         time_budget=TimeBudget.of(
-            tier, service.settings.council_timeout_multiplier, request.deadline_s
+            tier, context.settings.council_timeout_multiplier, request.deadline_s
         ),
         max_tokens=tier.max_tokens,
         evidence=evidence,
@@ -112,10 +115,8 @@ async def consult_council(service: Service, caller: Caller, request: CouncilRequ
         include_dissent=request.include_dissent,
         downgraded_evidence=any(item.strength == "blocking" for item in request.evidence),
     )
-    title, submit_options = (
-        one_line(request.query, 80),
-        request.submit_options(caller, COUNCIL_KIND),
-    )
+    title = one_line(request.query, 80)
+    submit_options = request.submit_options(caller, COUNCIL_KIND)
     return await submit_council(
-        service, COUNCIL_KIND, title, question, question.member_steps(), submit_options
+        context, COUNCIL_KIND, title, question, question.member_steps(), submit_options
     )

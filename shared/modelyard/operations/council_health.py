@@ -1,25 +1,22 @@
-"""Whether a tier's council could sit now. What is wrong is reported, never raised."""
+"""Check whether a tier's council could run now. What is wrong is reported, never raised."""
 
-import asyncio
 import math
-from contextlib import suppress
 from typing import Literal, get_args
 
 from pydantic import BaseModel
 
 from modelyard import __version__
 from modelyard.accounting.prices import largest_cost
-from modelyard.base.validation import Strict
+from modelyard.base.validation import Strict, omitted_if
 from modelyard.catalog.council import TierName
 from modelyard.domain.callers import Caller
 from modelyard.domain.runs import SubmitOptions
 from modelyard.domain.workers import KeySource, WorkerInfo, WorkerRequirements
-from modelyard.operations.base import Sparse
+from modelyard.operations.context import StatusContext
 from modelyard.operations.council import tier_or_high
 from modelyard.workflows.council.health import PING_S, PROBE_S, Probe, Probes, health_spec
 from modelyard.workflows.council.panel import Member, Panel, PanelSelector
 from modelyard.workflows.council.responses import MemberStatus
-lazy from modelyard.app.build import Service
 
 _CAVEAT = "One small call to one model; it does not show that the others can answer."
 _LONGEST_CHECK_S = PING_S + PROBE_S + 5
@@ -39,7 +36,7 @@ class Connectivity(BaseModel):
     caveat: str = _CAVEAT
 
 
-class CouncilHealth(Sparse):
+class CouncilHealth(BaseModel):
     version: str
     ready: bool
     ready_scope: Literal["chairman_probed", "connectivity_only"]
@@ -51,39 +48,42 @@ class CouncilHealth(Sparse):
     models: list[str]
     chairman_model: str
     estimated_duration: dict[TierName, str]
-    configured_council_models: list[str] | None = None
-    config_warnings: list[str] | None = None
-    api_connectivity: Connectivity | None = None
-    chairman_connectivity: Probe | None = None
-    member_connectivity: list[Probe] | None = None
-    retired_models: list[str] | None = None
+    configured_council_models: list[str] | None = omitted_if(None)
+    config_warnings: list[str] | None = omitted_if(None)
+    api_connectivity: Connectivity | None = omitted_if(None)
+    chairman_connectivity: Probe | None = omitted_if(None)
+    member_connectivity: list[Probe] | None = omitted_if(None)
+    retired_models: list[str] | None = omitted_if(None)
 
 
 async def council_health_check(
-    service: Service, caller: Caller, request: HealthRequest
+    context: StatusContext, caller: Caller, request: HealthRequest
 ) -> CouncilHealth:
-    await service.look_for_new_keys()
+    if context.presence:
+        await context.presence.look_for_new_keys()
     tier, notes = tier_or_high(request.tier)
-    selector = PanelSelector(service.catalog, await service.conditions(caller=caller))
-    panel, workers = selector.panel(tier), await service.workers(alive=True)
-    health = _unprobed(service, panel, _key_source(selector, panel, workers))
+    selector = PanelSelector(
+        context.catalog, await context.registry.routing_conditions(caller.name)
+    )
+    panel, workers = selector.panel(tier), await context.registry.alive()
+    health = _unprobed(context, panel, _key_source(selector, panel, workers))
     if not workers:
         health.message = "Not ready: no worker is alive; start one with `modelyard worker`."
-    elif (pinged := _cheapest(service, selector, panel)) is None:
-        cause = service.registry.why_unserved(
+    elif (pinged := _cheapest(context, selector, panel)) is None:
+        cause = context.registry.why_unserved(
             panel.members[0].chain[0], WorkerRequirements(caller.name)
         )
         health.message = f"Not ready: {cause}, or see `modelyard setup-key` and `modelyard doctor`."
     else:
         candidates = {member.name: member for member in (panel.chairman, *panel.members)}
         probed = list(candidates.values()) if request.deep else []
-        _add_probe_results(health, await _probe(service, caller, pinged, probed))
+        _add_probe_results(health, await _probe(context, caller, pinged, probed))
     health.message = " ".join([health.message, *notes])
     return health
 
 
-def _unprobed(service: Service, panel: Panel, key_source: KeySource) -> CouncilHealth:
-    tiers, multiplier = service.catalog.council.tiers, service.settings.council_timeout_multiplier
+def _unprobed(context: StatusContext, panel: Panel, key_source: KeySource) -> CouncilHealth:
+    tiers, multiplier = context.catalog.council.tiers, context.settings.council_timeout_multiplier
     health = CouncilHealth(
         version=__version__,
         ready=False,
@@ -116,25 +116,22 @@ def _providers_of(selector: PanelSelector, candidates: list[Member]) -> set[str]
     return {rung.provider for member in candidates if (rung := selector.reachable(member))}
 
 
-def _cheapest(service: Service, selector: PanelSelector, panel: Panel) -> Member | None:
+def _cheapest(context: StatusContext, selector: PanelSelector, panel: Panel) -> Member | None:
     """At a provider that this council uses, since a ping elsewhere would prove nothing."""
     used, prices = _providers_of(selector, panel.members), []
     for member in (*selector.panel("quick").members, *panel.members):
         if (rung := selector.reachable(member)) and rung.provider in used:
-            usd = largest_cost(service.catalog, rung, 1000, 1000)
+            usd = largest_cost(context.catalog, rung, 1000, 1000)
             prices.append((math.inf if usd is None else usd, member))
     return min(prices, key=lambda pair: pair[0])[1] if prices else None
 
 
 async def _probe(
-    service: Service, caller: Caller, pinged: Member, probed: list[Member]
+    context: StatusContext, caller: Caller, pinged: Member, probed: list[Member]
 ) -> Probes | None:
     options = SubmitOptions(caller.name, deadline_s=_LONGEST_CHECK_S)
-    run_id = await service.engine.submit(health_spec(pinged, probed), options)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_LONGEST_CHECK_S):
-            await service.engine.wait(run_id, caller.owner_filter)
-    result = (await service.engine.view(run_id, caller.owner_filter)).result
+    run_id = await context.engine.submit(health_spec(pinged, probed), options)
+    result = (await context.engine.wait(run_id, _LONGEST_CHECK_S)).result
     return Probes.model_validate(result) if result else None
 
 

@@ -6,9 +6,17 @@ from pydantic import BaseModel
 
 from modelyard.domain.callers import Caller
 from modelyard.domain.rungs import LOCAL, Rung
-from modelyard.domain.workers import CheckResult, WorkerInfo, WorkerRequirements
+from modelyard.domain.runs import SubmitOptions
+from modelyard.domain.workers import (
+    PROBE_TIMEOUT_S,
+    CheckResult,
+    ProbeResults,
+    WorkerInfo,
+    WorkerRequirements,
+)
 from modelyard.operations.base import NoArguments
-lazy from modelyard.app.build import Service
+from modelyard.operations.context import StatusContext
+from modelyard.workflows.provider_check import provider_check_spec
 
 _REMEDIES = {
     "database": "check MODELYARD_DATABASE_URL, and that the server is running",
@@ -16,45 +24,71 @@ _REMEDIES = {
     "workers": "start one with `modelyard worker`",
 }
 
+# A probe makes two requests to each provider, and its step has to travel.
+_LONGEST_CHECK_S = 2 * PROBE_TIMEOUT_S + 2
+
 
 class DoctorReport(BaseModel):
     findings: list[CheckResult]
 
 
-async def doctor(service: Service, caller: Caller, request: NoArguments) -> DoctorReport:
-    await service.look_for_local_server()
-    alive = await service.workers(alive=True)
+async def doctor(context: StatusContext, caller: Caller, request: NoArguments) -> DoctorReport:
+    if context.presence:
+        await context.presence.look_for_local_server()
+    alive = await context.registry.alive()
     workers = [each for each in alive if caller.is_admin or each.takes_steps_of(caller.name)]
-    findings = _config(service, caller, workers)
-    for part, detail in (await service.degraded()).items():
+    findings = _config(context, caller, workers)
+
+    faults = await context.monitor.degraded()
+    for part, detail in faults.items():
         findings.append(
             CheckResult(subject=part, status="error", detail=detail, remedy=_REMEDIES[part])
         )
-    if workers:
-        checks = await asyncio.gather(*(_providers_of(service, worker) for worker in workers))
-        findings += [finding for check in checks for finding in check]
-        findings += _unserved(service, WorkerRequirements(caller.name), workers)
-    for bucket, breaker in (await service.admission.breakers()).items():
+    if workers and faults:
+        detail = f"not checked, because probes need {' and '.join(faults)}"
+        findings.append(CheckResult(subject="providers", status="warning", detail=detail))
+    elif workers:
+        checks = await asyncio.gather(*(_check_worker(context, caller, each) for each in workers))
+        findings += [*check for check in checks]
+        findings += _unserved(context, WorkerRequirements(caller.name), workers)
+
+    for name, breaker in (await context.monitor.breakers()).items():
         if breaker.state == "open":
             remedy = "see the attempts of recent runs for the cause; it is tried again by itself"
             findings.append(
-                CheckResult(subject=bucket, status="warning", detail="breaker open", remedy=remedy)
+                CheckResult(subject=name, status="warning", detail="breaker open", remedy=remedy)
             )
     return DoctorReport(findings=findings)
 
 
-def _config(service: Service, caller: Caller, workers: list[WorkerInfo]) -> list[CheckResult]:
-    mode = "embedded" if service.embedded else f"cluster; workers alive: {len(workers)}"
+def _config(context: StatusContext, caller: Caller, workers: list[WorkerInfo]) -> list[CheckResult]:
+    mode = "embedded" if context.settings.is_embedded else f"cluster; workers alive: {len(workers)}"
     facts = {"mode": mode}
     if caller.is_admin:
-        file = service.settings.config_file
+        file = context.settings.config_file
         facts["config"] = str(file) if file.exists() else f"defaults; overrides would go in {file}"
-        facts["record"] = service.database.address
+        facts["record"] = context.monitor.database_address
     return [CheckResult(subject=name, status="ok", detail=fact) for name, fact in facts.items()]
 
 
-async def _providers_of(service: Service, worker: WorkerInfo) -> list[CheckResult]:
-    findings = await service.check_providers(worker.name)
+async def _probe(
+    context: StatusContext, caller: Caller, worker: WorkerInfo
+) -> list[CheckResult] | None:
+    """Have a worker probe its providers, in a run that is then deleted. None means no reply."""
+    # One user's worker takes no step of anybody else's, not even an admin's.
+    options = SubmitOptions(worker.owner or caller.name, deadline_s=_LONGEST_CHECK_S)
+    run_id = await context.engine.submit(provider_check_spec(worker.name), options)
+    try:
+        run = await context.engine.wait(run_id, _LONGEST_CHECK_S)
+    finally:
+        await context.engine.discard(run_id)
+    return ProbeResults.model_validate(run.result).findings if run.result else None
+
+
+async def _check_worker(
+    context: StatusContext, caller: Caller, worker: WorkerInfo
+) -> list[CheckResult]:
+    findings = await _probe(context, caller, worker)
     if findings is None:
         remedy = "it may be busy; see its log"
         return [CheckResult(subject=worker.name, status="error", detail="no reply", remedy=remedy)]
@@ -62,7 +96,7 @@ async def _providers_of(service: Service, worker: WorkerInfo) -> list[CheckResul
         detail = f"{server.server} at {server.url} lists {len(server.models)} models"
         findings.append(CheckResult(subject=LOCAL, status="ok", detail=detail))
     findings += (CheckResult(subject="repo", status="ok", detail=repo) for repo in worker.repos)
-    if service.embedded:
+    if context.settings.is_embedded:
         return findings
     return [
         each.model_copy(update={"subject": f"{each.subject}@{worker.name}"}) for each in findings
@@ -70,18 +104,14 @@ async def _providers_of(service: Service, worker: WorkerInfo) -> list[CheckResul
 
 
 def _unserved(
-    service: Service, requirements: WorkerRequirements, workers: list[WorkerInfo]
+    context: StatusContext, requirements: WorkerRequirements, workers: list[WorkerInfo]
 ) -> list[CheckResult]:
     findings = []
-    for name in service.catalog.providers:
+    for name in context.catalog.providers:
         if not any(worker.serves(Rung(name, ""), requirements) for worker in workers):
-            detail, _, remedy = service.registry.why_unserved(
-                Rung(name, ""), requirements
-            ).partition(": ")
-            findings.append(
-                CheckResult(subject=name, status="off", detail=detail, remedy=remedy or None)
-            )
-    if len(findings) == len(service.catalog.providers):
+            cause, remedy = context.registry.why_unserved(Rung(name, ""), requirements)
+            findings.append(CheckResult(subject=name, status="off", detail=cause, remedy=remedy))
+    if len(findings) == len(context.catalog.providers):
         findings.append(
             CheckResult(
                 subject="providers",

@@ -1,4 +1,4 @@
-"""The roles that a model can be given."""
+"""List roles and workers, and report models' statistics and spend."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -15,8 +15,8 @@ from modelyard.domain.tasks import TaskType
 from modelyard.domain.views import SpendReport
 from modelyard.domain.workers import WorkerInfo
 from modelyard.operations.base import NoArguments
+from modelyard.operations.context import RoutingContext, StatusContext
 from modelyard.routing.suggestions import Suggestion, suggestions
-lazy from modelyard.app.build import Service
 
 _PREVIEW_CHARS = 160
 
@@ -38,8 +38,8 @@ class RoleList(BaseModel):
     roles: list[RoleEntry]
 
 
-async def list_roles(service: Service, caller: Caller, request: RolesRequest) -> RoleList:
-    router = service.router
+async def list_roles(context: RoutingContext, caller: Caller, request: RolesRequest) -> RoleList:
+    router = context.router
     chosen = [router.role(request.name)] if request.name else router.roles.values()
     return RoleList(
         roles=[
@@ -69,12 +69,12 @@ class WorkerList(BaseModel):
     workers: list[WorkerView]
 
 
-async def list_workers(service: Service, caller: Caller, request: NoArguments) -> WorkerList:
-    alive = {worker.name for worker in await service.workers(alive=True)}
+async def list_workers(context: RoutingContext, caller: Caller, request: NoArguments) -> WorkerList:
+    alive = {worker.name for worker in await context.registry.alive()}
     return WorkerList(
         workers=[
             _view(worker, caller, alive=worker.name in alive)
-            for worker in sorted(service.registry.workers(), key=lambda worker: worker.name)
+            for worker in sorted(context.registry.workers(), key=lambda worker: worker.name)
             if caller.is_admin or worker.takes_steps_of(caller.name)
         ]
     )
@@ -108,36 +108,38 @@ class Stats(BaseModel):
     agentTemplates: list[str]
 
 
-async def router_stats(service: Service, caller: Caller, request: StatsRequest) -> Stats:
-    quality = await service.quality_report()
-    advice = suggestions(service.catalog, quality)
+async def router_stats(context: StatusContext, caller: Caller, request: StatsRequest) -> Stats:
+    quality = await context.monitor.quality()
+    advice = suggestions(context.catalog, quality)
     suggested = [each for each in advice if request.task_type in (None, each.task_type)]
     rungs = None
     if request.model:
-        rungs = _rungs_meant(service, request.model, list(quality))
+        rungs = _rungs_meant(context, request.model, list(quality))
         quality = {name: figures for name, figures in quality.items() if name in rungs}
         suggested = [each for each in suggested if rungs & {each.current, each.suggested}]
     if wanted := request.task_type:
         quality = {
-            name: ModelQuality(overall=all.overall, byTaskType={wanted: all.byTaskType[wanted]})
-            for name, all in quality.items()
-            if wanted in all.byTaskType
+            name: ModelQuality(
+                overall=figures.overall, byTaskType={wanted: figures.byTaskType[wanted]}
+            )
+            for name, figures in quality.items()
+            if wanted in figures.byTaskType
         }
     since = (datetime.now(UTC) - timedelta(days=request.days - 1)).strftime("%F")
     return Stats(
-        health=await service.admission.breakers(),
+        health=await context.monitor.breakers(),
         quality=quality,
         suggestions=suggested,
-        spend=await service.engine.spending(caller.owner_filter, since, rungs),
-        effortLevels=service.catalog.effort,
-        agentTemplates=list(service.router.roles),
+        spend=await context.monitor.spending(caller.owner_filter, since, rungs),
+        effortLevels=context.catalog.effort,
+        agentTemplates=list(context.router.roles),
     )
 
 
-def _rungs_meant(service: Service, model: str, seen: list[str]) -> set[str]:
+def _rungs_meant(context: RoutingContext, model: str, seen: list[str]) -> set[str]:
     """Figures are kept by rung, but people ask by the names that they call models by."""
     if model in seen:
         return {model}
-    if model in service.catalog.providers and model not in service.catalog.models:
+    if model in context.catalog.providers and model not in context.catalog.models:
         return {name for name in seen if name.startswith(f"{model}:")}
-    return set(map(str, resolve(service.catalog, model)))
+    return set(map(str, resolve(context.catalog, model)))

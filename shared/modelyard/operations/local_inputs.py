@@ -1,14 +1,14 @@
-"""Request fields that name something on the user's machine. A server never reads its own disk."""
+"""Request fields that name something on the user's machine.
 
-from pathlib import Path
-from typing import Annotated, Self
+A server never reads its own disk: `clients.local_inputs` resolves these where the user is.
+"""
+
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import Strict
-from modelyard.workspace.attachments import attach
-from modelyard.workspace.git import repository_at
 
 MAX_FILES = 200
 
@@ -23,19 +23,14 @@ RepoPath = Annotated[str, AfterValidator(_absolute)]
 
 
 class WithFiles(Strict):
+    """A request that can have files attached."""
+
     context: str = Field("", description="Material to read first.")
     files: tuple[str, ...] = Field((), max_length=MAX_FILES, description="Paths to attach.")
 
     @property
-    def has_local_inputs(self) -> bool:
-        return bool(self.files) or super().has_local_inputs
-
-    def gathered(self) -> Self:
-        context = "\n\n".join(filter(None, [self.context, attach(self.files)]))
-        return super().gathered().model_copy(update={"context": context, "files": ()})
-
-    @property
     def context_text(self) -> str:
+        """The context, once a client has put the files' text into it."""
         if self.files:
             raise InvalidRequest(
                 "this server cannot read your files. Send their text as context, or connect "
@@ -45,40 +40,13 @@ class WithFiles(Strict):
 
 
 class WithRepo(Strict):
+    """A request that can name a repository."""
+
     repo_path: RepoPath | None = None
-
-    @property
-    def has_local_inputs(self) -> bool:
-        return self.repo_path is not None or super().has_local_inputs
-
-    def gathered(self) -> Self:
-        """A path that is not on this machine may be on a worker's."""
-        request = super().gathered()
-        if self.repo_path and Path(self.repo_path).exists():
-            return request.model_copy(
-                update={"repo_path": str(repository_at(Path(self.repo_path)))}
-            )
-        return request
 
 
 class InRepo(WithRepo):
-    """It needs a repository. For a client that was started inside one, that is the default."""
-
-    @property
-    def has_local_inputs(self) -> bool:
-        return True
-
-    def gathered(self) -> Self:
-        if self.repo_path:
-            return super().gathered()
-        try:
-            return (
-                super().gathered().model_copy(update={"repo_path": str(repository_at(Path.cwd()))})
-            )
-        except InvalidRequest:
-            raise InvalidRequest(
-                f"repo_path is required: {Path.cwd()} is in no repository"
-            ) from None
+    """A request that needs a repository. The default is the one that its client was started in."""
 
     @property
     def repo(self) -> str:

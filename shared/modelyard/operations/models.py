@@ -1,4 +1,4 @@
-"""What can be asked, answered from what workers advertise."""
+"""List the models that can be asked, from what workers have registered."""
 
 from typing import Literal
 
@@ -9,9 +9,9 @@ from modelyard.domain.callers import Caller
 from modelyard.domain.rungs import CALLER, LOCAL, Rung
 from modelyard.domain.stats import BreakerState
 from modelyard.domain.workers import LocalServer, WorkerRequirements
-from modelyard.gateway.admission import breaker_key_of
 from modelyard.operations.base import NoArguments
-lazy from modelyard.app.build import Service
+from modelyard.operations.context import StatusContext
+lazy from modelyard.gateway.admission import breaker_key_of
 
 NO_PROVIDERS = (
     "No provider is set up, so all work is handed back. Set a key such as OPENROUTER_API_KEY, "
@@ -49,12 +49,12 @@ class LocalModels(BaseModel):
     note: str | None
 
 
-async def list_models(service: Service, caller: Caller, request: NoArguments) -> ModelList:
-    conditions = await service.conditions(caller=caller)
-    breakers = await service.admission.breakers()
-    names = [*model_names(service.catalog), *(f"{LOCAL}:{id}" for id in conditions.local_models)]
+async def list_models(context: StatusContext, caller: Caller, request: NoArguments) -> ModelList:
+    conditions = await context.registry.routing_conditions(caller.name)
+    breakers = await context.monitor.breakers()
+    names = [*model_names(context.catalog), *(f"{LOCAL}:{id}" for id in conditions.local_models)]
     entries = [
-        _entry(service, WorkerRequirements(caller.name), name, breakers)
+        _entry(context, WorkerRequirements(caller.name), name, breakers)
         for name in dict.fromkeys(names)
     ]
     auto = ModelEntry(
@@ -73,34 +73,37 @@ async def list_models(service: Service, caller: Caller, request: NoArguments) ->
     )
 
 
-async def list_local_models(service: Service, caller: Caller, request: NoArguments) -> LocalModels:
-    await service.look_for_local_server()
-    await service.workers()
-    found = service.registry.local_servers(caller.name)
-    return LocalModels(
-        servers=[
-            WorkerLocalServer(worker=worker, **dict(server)) for worker, server in found.items()
-        ],
-        note=None
-        if found
-        else service.registry.why_unserved(Rung(LOCAL, ""), WorkerRequirements(caller.name)),
-    )
+async def list_local_models(
+    context: StatusContext, caller: Caller, request: NoArguments
+) -> LocalModels:
+    if context.presence:
+        await context.presence.look_for_local_server()
+    registry = context.registry
+    await registry.refresh()
+    if not (found := registry.local_servers(caller.name)):
+        why = registry.why_unserved(Rung(LOCAL, ""), WorkerRequirements(caller.name))
+        return LocalModels(servers=[], note=str(why))
+    servers = [WorkerLocalServer(worker=name, **dict(server)) for name, server in found.items()]
+    return LocalModels(servers=servers, note=None)
 
 
 def _entry(
-    service: Service, requirements: WorkerRequirements, name: str, breakers: dict[str, BreakerState]
+    context: StatusContext,
+    requirements: WorkerRequirements,
+    name: str,
+    breakers: dict[str, BreakerState],
 ) -> ModelEntry:
-    chain = resolve(service.catalog, name)
+    chain = resolve(context.catalog, name)
     usable = [
-        rung for rung in chain if _why_unusable(service, requirements, rung, breakers) is None
+        rung for rung in chain if _why_unusable(context, requirements, rung, breakers) is None
     ]
     # Few people have the CLI that leads a chain, so its absence is no fallback.
-    first = next((r for r in chain if r in usable or not _is_optional(service, name, r)), chain[0])
+    first = next((r for r in chain if r in usable or not _is_optional(context, name, r)), chain[0])
     rung = usable[0] if usable else first
     status = "ready" if rung == first else "ready, by fallback"
     if not usable:
-        status = str(_why_unusable(service, requirements, rung, breakers))
-    model = service.catalog.models.get(name)
+        status = str(_why_unusable(context, requirements, rung, breakers))
+    model = context.catalog.models.get(name)
     if model and model.unattended:
         status += f"; in a chat or an unattended run, {model.unattended} stands in"
     return ModelEntry(
@@ -114,20 +117,20 @@ def _entry(
     )
 
 
-def _is_optional(service: Service, name: str, rung: Rung) -> bool:
-    provider = service.catalog.providers.get(rung.provider)
+def _is_optional(context: StatusContext, name: str, rung: Rung) -> bool:
+    provider = context.catalog.providers.get(rung.provider)
     return name != rung.provider and provider is not None and provider.cli is not None
 
 
 def _why_unusable(
-    service: Service,
+    context: StatusContext,
     requirements: WorkerRequirements,
     rung: Rung,
     breakers: dict[str, BreakerState],
 ) -> str | None:
     if rung.provider == CALLER:
         return "handed back to the caller"
-    if not (workers := service.registry.serving(rung, requirements)):
-        return service.registry.why_unserved(rung, requirements)
-    states = (breakers.get(breaker_key_of(service.catalog, rung, worker)) for worker in workers)
+    if not (workers := context.registry.serving(rung, requirements)):
+        return str(context.registry.why_unserved(rung, requirements))
+    states = (breakers.get(breaker_key_of(context.catalog, rung, worker)) for worker in workers)
     return "its breaker is open" if all(s and s.state == "open" for s in states) else None

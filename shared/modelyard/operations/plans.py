@@ -10,12 +10,12 @@ from modelyard.domain.repos import RepoLocation
 from modelyard.domain.rungs import CODEX
 from modelyard.domain.views import RunRef
 from modelyard.operations.base import RunOptions
+from modelyard.operations.context import SubmitContext
 from modelyard.operations.local_inputs import WithFiles, WithRepo
 from modelyard.workflows.plan import analysis
 from modelyard.workflows.plan.format import Plan
 from modelyard.workflows.plan.routing import RoutedPlan, route_plan
 from modelyard.workflows.plan.workflow import PLAN_KIND, plan_spec
-lazy from modelyard.app.build import Service
 
 _UNATTENDED = Field(False, description="Use models where routing would hand tasks back to you.")
 
@@ -43,34 +43,46 @@ class ExecuteRequest(RunOptions, _PlanRequest):
     pass
 
 
-async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> RunRef:
+async def analyze(context: SubmitContext, caller: Caller, request: AnalyzeRequest) -> RunRef:
     check_size(len(request.requirements) + len(request.context_text), "the requirements text")
-    conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
+    conditions = await context.registry.routing_conditions(
+        caller.name, local_only=request.local_only, unattended=request.unattended
+    )
     run = analysis.analysis_spec(
-        service.router, request.requirements, request.context_text, conditions
+        context.router, request.requirements, request.context_text, conditions
     )
     return RunRef(
-        id=await service.engine.submit(run, request.submit_options(caller, analysis.ANALYSIS_KIND))
+        id=await context.engine.submit(run, request.submit_options(caller, analysis.ANALYSIS_KIND))
     )
 
 
-async def preview(service: Service, caller: Caller, request: PreviewRequest) -> RoutedPlan:
-    conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
-    location = await _place(service, caller, request)
+async def preview(context: SubmitContext, caller: Caller, request: PreviewRequest) -> RoutedPlan:
+    conditions = await context.registry.routing_conditions(
+        caller.name, local_only=request.local_only, unattended=request.unattended
+    )
+    location = await _locate(context, caller, request)
     # Scoring thousands of tasks takes long enough to hold up everybody else's requests.
     return await asyncio.to_thread(
-        route_plan, service.router, request.whole_plan, conditions, in_repo=bool(location)
+        route_plan, context.router, request.whole_plan, conditions, in_repo=bool(location)
     )
 
 
-async def _place(service: Service, caller: Caller, request: _PlanRequest) -> RepoLocation | None:
-    return await service.location(caller, request.repo_path, CODEX) if request.repo_path else None
+async def _locate(
+    context: SubmitContext, caller: Caller, request: _PlanRequest
+) -> RepoLocation | None:
+    return (
+        await context.repos.locate(caller.name, request.repo_path, CODEX)
+        if request.repo_path
+        else None
+    )
 
 
-async def execute(service: Service, caller: Caller, request: ExecuteRequest) -> RunRef:
-    conditions = await service.conditions(request.local_only, request.unattended, caller=caller)
-    location = await _place(service, caller, request)
+async def execute(context: SubmitContext, caller: Caller, request: ExecuteRequest) -> RunRef:
+    conditions = await context.registry.routing_conditions(
+        caller.name, local_only=request.local_only, unattended=request.unattended
+    )
+    location = await _locate(context, caller, request)
     run = await asyncio.to_thread(
-        plan_spec, service.router, request.whole_plan, conditions, location
+        plan_spec, context.router, request.whole_plan, conditions, location
     )
-    return RunRef(id=await service.engine.submit(run, request.submit_options(caller, PLAN_KIND)))
+    return RunRef(id=await context.engine.submit(run, request.submit_options(caller, PLAN_KIND)))

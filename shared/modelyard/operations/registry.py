@@ -35,14 +35,14 @@ from modelyard.workflows.plan.routing import RoutedPlan
 CONSULT = Operation(
     "consult", "POST", "/v1/consult",
     "Ask another model. The task is scored and routed, with fallback, unless you name a model.",
-    consult.ConsultRequest, RunRef, consult.consult, effect="spends",
+    consult.ConsultRequest, RunRef, consult.consult, effect="spends", if_abandoned="cancel",
 )
 
 PRESETS: list[Operation[Any, RunRef]] = [
     Operation(
         f"consult_{preset.target.replace('-', '_')}", "POST", f"/v1/consult/{preset.target}",
         description, request, RunRef, preset,
-        effect="edits" if request is CodexQuestion else "spends",
+        effect="edits" if request is CodexQuestion else "spends", if_abandoned="cancel",
     )
     for preset, request, description in [
         (Preset("gemini-pro", 8192, role="researcher"), Question,
@@ -76,7 +76,7 @@ VERIFIED_CONSULT = Operation(
     "Get an answer that a model of another family has checked. A rejected one is retried, then "
     "escalated. Trust it only if `verified` is true.",
     verified_consult.VerifiedRequest, RunRef, verified_consult.persistent_consult,
-    effect="spends",
+    effect="spends", if_abandoned="cancel_if_told",
 )
 
 ROUTE = Operation(
@@ -137,7 +137,8 @@ CODEX_JOBS: list[Operation[Any, Any]] = [
 CONSULT_COUNCIL = Operation(
     "consult_council", "POST", "/v1/council",
     "Models draft, rank each other blind, and a chairman concludes.",
-    council.CouncilRequest, RunRef, council.consult_council, effect="spends",
+    council.CouncilRequest, RunRef, council.consult_council,
+    effect="spends", if_abandoned="cancel_if_told",
 )
 VERIFY = Operation(
     "verify", "POST", "/v1/verify",
@@ -147,7 +148,7 @@ VERIFY = Operation(
 AUDIT = Operation(
     "audit", "GET", "/v1/audit",
     "List verifications, or read one's transcript.",
-    audit.AuditRequest, audit.AuditReport, audit.audit,
+    audit.AuditRequest, audit.AuditReport, audit.audit, is_paged=True,
 )
 HEALTH_CHECK = Operation(
     "council_health_check", "POST", "/v1/council/health",

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
+from modelyard.accounting.usage import UsageTotals
 from modelyard.base.errors import NotFound
 from modelyard.base.parsing import parse_json
 from modelyard.base.validation import Strict, Text, short_repr, suggest
@@ -12,9 +13,10 @@ from modelyard.domain.callers import Caller
 from modelyard.domain.runs import ACTIVE, ResumeInput, RunStatus, StepStatus
 from modelyard.domain.views import RunRef, RunSummary, RunView, StepView
 from modelyard.operations.base import RunId, Usd
+from modelyard.operations.context import RunsContext
 from modelyard.render.runs import branch_line, caveats, render_run
 from modelyard.workflows.plan.workflow import PLAN_KIND
-lazy from modelyard.app.build import Service
+from modelyard.workflows.registry import result_of
 
 
 class RunRequest(Strict):
@@ -51,8 +53,8 @@ class RunList(BaseModel):
     runs: list[RunSummary]
 
 
-async def get_run(service: Service, caller: Caller, request: GetRunRequest) -> RunView:
-    run = await service.engine.view(request.run_id, caller.owner_filter)
+async def get_run(context: RunsContext, caller: Caller, request: GetRunRequest) -> RunView:
+    run = await context.runs.view(request.run_id, caller.owner_filter)
     if request.step is not None:
         ids = [step.id for step in run.steps]
         if request.step not in ids:
@@ -60,27 +62,27 @@ async def get_run(service: Service, caller: Caller, request: GetRunRequest) -> R
                 f"there is no step {short_repr(request.step)}; {suggest(request.step, ids)}"
             )
         run.steps, run.result = [run.steps[ids.index(request.step)]], None
-    workers = await service.workers(alive=True) if run.status in ACTIVE else None
+    workers = await context.registry.alive() if run.status in ACTIVE else None
     if workers is not None and not any(worker.takes_steps_of(run.owner) for worker in workers):
         run.note = "no worker is alive, so steps stay queued; start one with `modelyard worker`"
     return run
 
 
-async def list_runs(service: Service, caller: Caller, request: ListRunsRequest) -> RunList:
-    runs = await service.engine.summaries(
+async def list_runs(context: RunsContext, caller: Caller, request: ListRunsRequest) -> RunList:
+    runs = await context.runs.summaries(
         caller.owner_filter, request.status, request.kind, request.limit, request.offset
     )
     return RunList(runs=runs)
 
 
-async def cancel_run(service: Service, caller: Caller, request: RunRequest) -> RunRef:
-    await service.engine.cancel(request.run_id, caller.owner_filter)
+async def cancel_run(context: RunsContext, caller: Caller, request: RunRequest) -> RunRef:
+    await context.engine.cancel(request.run_id, caller.owner_filter)
     return RunRef(id=request.run_id)
 
 
-async def resume_run(service: Service, caller: Caller, request: ResumeRequest) -> RunRef:
+async def resume_run(context: RunsContext, caller: Caller, request: ResumeRequest) -> RunRef:
     given = ResumeInput(request.outputs, request.context, request.max_cost_usd)
-    await service.engine.resume(request.run_id, caller.owner_filter, given)
+    await context.engine.resume(request.run_id, caller.owner_filter, given)
     return RunRef(id=request.run_id)
 
 
@@ -106,8 +108,8 @@ class RunOutline(RunSummary):
     steps: list[StepOutline]
 
 
-async def outline_run(service: Service, caller: Caller, request: RunRequest) -> RunOutline:
-    run = await get_run(service, caller, GetRunRequest(run_id=request.run_id))
+async def outline_run(context: RunsContext, caller: Caller, request: RunRequest) -> RunOutline:
+    run = await get_run(context, caller, GetRunRequest(run_id=request.run_id))
     # Thousands of steps take long enough to hold up everybody else's requests.
     return await asyncio.to_thread(_outline, run)
 
@@ -120,16 +122,15 @@ def _outline(run: RunView) -> RunOutline:
 def _report(run: RunView) -> str:
     if run.status in ACTIVE or run.result is None:
         return ""
-    return branch_line(run.result) if run.kind == PLAN_KIND else render_run(run)
+    return branch_line(result_of(run)) if run.kind == PLAN_KIND else render_run(run)
 
 
 def _step_outline(step: StepView) -> StepOutline:
-    costs = [attempt.cost_usd for attempt in step.attempts]
-    known = sum(filter(None, costs))
+    usage = UsageTotals.of(step.attempts)
     figures = {
-        "attempts": len(step.attempts),
-        "latency_ms": sum(attempt.latency_ms for attempt in step.attempts),
-        "cost_usd": None if None in costs and not known else known,
+        "attempts": usage.attempts,
+        "latency_ms": usage.latency_ms,
+        "cost_usd": usage.known_cost_usd(),
         "caveats": caveats(step),
     }
     return StepOutline.model_validate(dict(step) | figures)

@@ -6,7 +6,7 @@ from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import Strict
 from modelyard.domain.callers import Caller, UserRole, UserView
 from modelyard.operations.base import NoArguments, Usd
-lazy from modelyard.app.build import Service
+from modelyard.operations.context import UsersContext
 
 
 class UserRequest(Strict):
@@ -33,16 +33,18 @@ class UserList(BaseModel):
     users: list[UserView]
 
 
-async def add_user(service: Service, caller: Caller, request: AddUserRequest) -> Credentials:
-    token = await service.users.add(request.name, request.role, request.monthly_budget_usd)
+async def add_user(context: UsersContext, caller: Caller, request: AddUserRequest) -> Credentials:
+    token = await context.users.add(request.name, request.role, request.monthly_budget_usd)
     return Credentials(name=request.name, token=token)
 
 
-async def list_users(service: Service, caller: Caller, request: NoArguments) -> UserList:
-    return UserList(users=await service.users.views())
+async def list_users(context: UsersContext, caller: Caller, request: NoArguments) -> UserList:
+    return UserList(users=await context.users.views())
 
 
-async def update_user(service: Service, caller: Caller, request: UpdateUserRequest) -> UserView:
+async def update_user(
+    context: UsersContext, caller: Caller, request: UpdateUserRequest
+) -> UserView:
     columns = request.model_dump(include={"role", "monthly_budget_usd"}, exclude_none=True)
     if request.unlimited:
         if request.monthly_budget_usd is not None:
@@ -50,15 +52,15 @@ async def update_user(service: Service, caller: Caller, request: UpdateUserReque
         columns["monthly_budget_usd"] = None
     if not columns:
         raise InvalidRequest("nothing to change; give a role, a monthly budget or unlimited")
-    return await service.users.update(request.name, **columns)
+    return await context.users.update(request.name, **columns)
 
 
-async def renew_token(service: Service, caller: Caller, request: UserRequest) -> Credentials:
-    return Credentials(name=request.name, token=await service.users.renew_token(request.name))
+async def renew_token(context: UsersContext, caller: Caller, request: UserRequest) -> Credentials:
+    return Credentials(name=request.name, token=await context.users.renew_token(request.name))
 
 
-async def revoke_user(service: Service, caller: Caller, request: UserRequest) -> UserView:
-    return await service.users.update(request.name, token_hash=None)
+async def revoke_user(context: UsersContext, caller: Caller, request: UserRequest) -> UserView:
+    return await context.users.update(request.name, token_hash=None)
 
 
 class Identity(BaseModel):
@@ -67,5 +69,5 @@ class Identity(BaseModel):
     monthly_budget_usd: float | None
 
 
-async def whoami(service: Service, caller: Caller, request: NoArguments) -> Identity:
+async def whoami(context: object, caller: Caller, request: NoArguments) -> Identity:
     return Identity.model_validate(caller, from_attributes=True)

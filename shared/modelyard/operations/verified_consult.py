@@ -6,15 +6,14 @@ from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import ModelName, Text, check_size, short_repr
 from modelyard.catalog.chains import family_of
 from modelyard.domain.callers import Caller
-from modelyard.domain.calls import Call
 from modelyard.domain.rungs import CALLER, Effort, Rung
 from modelyard.domain.views import RunRef
 from modelyard.operations.base import RunOptions
+from modelyard.operations.context import SubmitContext
 from modelyard.operations.local_inputs import WithFiles
 from modelyard.routing.router import Route, Router, RoutingConditions
 from modelyard.workflows.answer_check.consult import VERIFIED_CONSULT_KIND, verified_consult_spec
 from modelyard.workflows.answer_check.state import CheckOptions
-lazy from modelyard.app.build import Service
 
 
 class VerifiedRequest(WithFiles, RunOptions):
@@ -30,11 +29,16 @@ class VerifiedRequest(WithFiles, RunOptions):
     unattended: bool = False
 
 
-async def persistent_consult(service: Service, caller: Caller, request: VerifiedRequest) -> RunRef:
+async def persistent_consult(
+    context: SubmitContext, caller: Caller, request: VerifiedRequest
+) -> RunRef:
     check_size(len(request.prompt) + len(request.context_text), "the prompt with its context")
-    router = service.router
-    conditions = await service.conditions(
-        request.local_only, request.unattended, request.effort, caller=caller
+    router = context.router
+    conditions = await context.registry.routing_conditions(
+        caller.name,
+        local_only=request.local_only,
+        unattended=request.unattended,
+        effort=request.effort,
     )
     route = _first_route(router, request, conditions)
     checks = CheckOptions(
@@ -44,18 +48,12 @@ async def persistent_consult(service: Service, caller: Caller, request: Verified
     )
     if checks.verifier:
         _check_verifier(router, checks.verifier, route, conditions)
-    call = Call(
-        model=route.model,
-        chain=route.rungs,
-        text=request.prompt,
-        max_tokens=service.catalog.level(request.effort).max_tokens,
-        system=router.system_prompt(route, asks_for_status=True),
-        effort=request.effort,
-        task_type=route.task_type,
-    )
+    max_tokens = context.catalog.level(request.effort).max_tokens
+    call = router.call_for(route, request.prompt, max_tokens, needs_status=True)
+    call.effort = request.effort
     run = verified_consult_spec(route, call, request.context_text, checks, conditions)
     return RunRef(
-        id=await service.engine.submit(run, request.submit_options(caller, VERIFIED_CONSULT_KIND))
+        id=await context.engine.submit(run, request.submit_options(caller, VERIFIED_CONSULT_KIND))
     )
 
 
@@ -70,8 +68,10 @@ def _first_route(router: Router, request: VerifiedRequest, conditions: RoutingCo
         stand_in = router.catalog.verification.stand_in
     unattended = conditions.model_copy(update={"unattended": True})
     routed = router.route(request.prompt, unattended, routed_to=stand_in, agent=route.agent)
-    swap = f"; {stand_in} stands in, so that there is an answer to check"
-    return routed.model_copy(update={"reason": route.reason + swap * (stand_in != route.model)})
+    routed.reason = route.reason
+    if stand_in != route.model:
+        routed.reason += f"; {stand_in} stands in, so that there is an answer to check"
+    return routed
 
 
 def _model_named(router: Router, provider: str | None, model: str | None) -> str | None:

@@ -14,17 +14,16 @@ from modelyard.domain.rungs import LOCAL
 from modelyard.domain.workers import ListedModel, LocalServer
 from modelyard.providers import failures
 from modelyard.providers.failures import ProviderFailure
-from modelyard.providers.http import Endpoint
+from modelyard.providers.http import Endpoint, HttpTransport, read_body
 from modelyard.providers.keys import Keys
-from modelyard.providers.openai_chat import OpenAIChat, read_body
 
 _DETECT_TIMEOUT_S = 2.0
 OLLAMA = "ollama"
 
 
 class LocalDetector:
-    def __init__(self, catalog: Catalog, settings: Settings, chat: OpenAIChat) -> None:
-        self._chat = chat
+    def __init__(self, catalog: Catalog, settings: Settings, transport: HttpTransport) -> None:
+        self._transport = transport
         self._provider = catalog.providers[LOCAL]
         self._key = Keys(settings).find(self._provider).secret
         self.candidates = _candidates(catalog, settings) if self._provider.enabled else []
@@ -40,7 +39,7 @@ class LocalDetector:
         endpoint = Endpoint(self._provider, url, self._key)
         path = "/api/tags" if server == OLLAMA else "/v1/models"
         with suppress(ProviderFailure):
-            if models := await list_models(self._chat, endpoint, path, _DETECT_TIMEOUT_S):
+            if models := await list_models(self._transport, endpoint, path, _DETECT_TIMEOUT_S):
                 return LocalServer(server=server, url=url, models=models)
         return None
 
@@ -70,10 +69,10 @@ class _Listing(BaseModel):
 
 
 async def list_models(
-    chat: OpenAIChat, endpoint: Endpoint, path: str, deadline_s: float
+    transport: HttpTransport, endpoint: Endpoint, path: str, deadline_s: float
 ) -> list[ListedModel] | None:
     """Read OpenAI's or Ollama's form of a model list; None if the server has no such list."""
-    body = await fetch_with_key(chat, endpoint, path, deadline_s)
+    body = await fetch_with_key(transport, endpoint, path, deadline_s)
     try:
         entries = _Listing.model_validate_json(body).entries
     except ValidationError:
@@ -90,9 +89,9 @@ async def list_models(
 
 
 async def fetch_with_key(
-    chat: OpenAIChat, endpoint: Endpoint, path: str, deadline_s: float
+    transport: HttpTransport, endpoint: Endpoint, path: str, deadline_s: float
 ) -> bytes:
-    return await chat.fetch(endpoint, path, deadline_s, _read_unless_refused)
+    return await transport.fetch(endpoint, path, deadline_s, _read_unless_refused)
 
 
 async def _read_unless_refused(response: ClientResponse) -> bytes:

@@ -2,13 +2,23 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from modelyard.base.text import encodable, json_or_none
-from modelyard.domain.messages import Completion, TokenUsage
+from modelyard.domain.messages import (
+    Completion,
+    Part,
+    ReasoningPart,
+    TextPart,
+    TokenUsage,
+    ToolCallPart,
+)
 from modelyard.providers import failures
 from modelyard.providers.failures import classify, find_error
+from modelyard.providers.sse import EventSplitter, event_data
 
 _FAILING_FINISHES: dict[str, type[failures.ProviderFailure]] = {
     "error": failures.BrokenReply,
@@ -24,11 +34,20 @@ _FAILING_FINISHES: dict[str, type[failures.ProviderFailure]] = {
 }
 # Local servers without a reasoning parser leave the model's thoughts at the head of the content.
 _LEADING_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
-_EVENT_BOUNDARY = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+
 _OTHER_ANSWERS = frozenset({"tool_calls", "function_call", "audio", "images"})
 _THOUGHTS = frozenset({"reasoning", "reasoning_content"})
 
 EventKind = Literal["part", "usage", "none"]
+
+
+@dataclass
+class _ToolCall:
+    """A tool call that is being put together from a stream's fragments."""
+
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
 
 
 class ResponseParser:
@@ -50,44 +69,31 @@ class ResponseParser:
         self._status, self._headers, self._error_codes = status, headers, error_codes
         self._text_only, self._has_other_answer = text_only, False
         self._pieces: list[str] = []
-        self._asides: list[str] = []
+        self._thoughts: list[str] = []
+        self._reasoning_state: list[Any] = []
+        self._tool_calls: defaultdict[str, _ToolCall] = defaultdict(_ToolCall)
         self._finish_reason = ""
-        self._unread: list[bytes] = []
 
     @property
     def text(self) -> str:
-        # A stream may split a surrogate pair between chunks, and a token limit may leave half.
-        text = "".join(self._pieces)
-        if text.isascii():
-            return text
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return _joined(self._pieces)
 
     @property
     def generated(self) -> str:
         """All that the provider bills for: thoughts and tool calls too."""
-        return self.text + encodable("".join(self._asides))
+        arguments = [*call.arguments for call in self._tool_calls.values()]
+        return self.text + encodable("".join([*self._thoughts, *arguments]))
 
-    def whole(self, body: bytes) -> Completion:
+    def parse_whole(self, body: bytes) -> Completion:
         if self.streamed:
-            for event in self.events_in(body + b"\n\n"):
-                self.take_event(event)
+            for event in EventSplitter().feed(body + b"\n\n"):
+                self.parse_event(event)
         else:
             self._take(body)
         return self.finish()
 
-    def events_in(self, chunk: bytes) -> list[bytes]:
-        """The events that `chunk` completes."""
-        self._unread.append(chunk)
-        if b"\n" not in chunk and b"\r" not in chunk:
-            return []
-        data = b"".join(self._unread)
-        *events, rest = _EVENT_BOUNDARY.split(data) if b"\r" in data else data.split(b"\n\n")
-        self._unread = [rest]
-        return events
-
-    def take_event(self, event: bytes) -> EventKind:
-        lines = [line[5:] for line in event.splitlines() if line.startswith(b"data:")]
-        payload = b"\n".join(lines).strip()
+    def parse_event(self, event: bytes) -> EventKind:
+        payload = event_data(event)
         return self._take(payload) if payload and payload != b"[DONE]" else "none"
 
     def finish(self) -> Completion:
@@ -103,7 +109,18 @@ class ResponseParser:
         if not text.strip() and (self._text_only or not self._has_other_answer):
             cause = "; its reasoning used every token, so raise max_tokens" if cut_short else ""
             raise failures.EmptyAnswer(f"the model gave no answer{cause}", usage=usage)
-        return Completion(text, cut_short, usage)
+        return Completion(self._parts(text), cut_short, usage)
+
+    def _parts(self, text: str) -> tuple[Part, ...]:
+        parts: list[Part] = [TextPart(text=text)]
+        if self._thoughts or self._reasoning_state:
+            state = self._reasoning_state or None
+            parts.append(ReasoningPart.model_construct(text=_joined(self._thoughts), state=state))
+        for call in self._tool_calls.values():
+            parts.append(
+                ToolCallPart(id=call.id, name=call.name, arguments=_joined(call.arguments))
+            )
+        return tuple(parts)
 
     def _take(self, payload: bytes) -> EventKind:
         reply = json_or_none(payload)
@@ -141,7 +158,7 @@ class ResponseParser:
         self._pieces.append(text := _text_of(part.get("content")))
         if not text or len(part) > 1:
             self._has_other_answer = self._has_other_answer or any(map(part.get, _OTHER_ANSWERS))
-            self._asides += _asides_of(part)
+            self._take_non_text(part)
         self.has_content = (
             self.has_content
             or bool(text.strip())
@@ -149,13 +166,26 @@ class ResponseParser:
             or any(map(part.get, _THOUGHTS))
         )
 
+    def _take_non_text(self, part: dict[str, Any]) -> None:
+        if thought := part.get("reasoning") or part.get("reasoning_content"):
+            self._thoughts.append(str(thought))
+        if isinstance(state := part.get("reasoning_details"), list):
+            self._reasoning_state += state
+        for position, fragment in enumerate(part.get("tool_calls") or ()):
+            # A stream numbers each call's fragments. A whole reply only lists its calls.
+            call = self._tool_calls[str(fragment.get("index", position))]
+            function = fragment.get("function") or {}
+            call.id = str(fragment.get("id") or call.id)
+            call.name = str(function.get("name") or call.name)
+            call.arguments.append(str(function.get("arguments") or ""))
 
-def _asides_of(part: dict[str, Any]) -> list[str]:
-    thought = part.get("reasoning") or part.get("reasoning_content")
-    arguments = (
-        (call.get("function") or {}).get("arguments") for call in part.get("tool_calls") or ()
-    )
-    return [str(each) for each in (thought, *arguments) if each]
+
+def _joined(pieces: list[str]) -> str:
+    # A stream may split a surrogate pair between chunks, and a token limit may leave half.
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _text_of(content: Any) -> str:

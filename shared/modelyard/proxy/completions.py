@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from modelyard.proxy.errors import CompletionFailed
 from modelyard.proxy.request import AUTO, ChatRequest
 from modelyard.proxy.routing import RoutedCall, route_chat
 from modelyard.proxy.worker_proxy import WorkerProxy
-from modelyard.routing.router import Router, RoutingConditions
+from modelyard.routing.router import Router
 
 _NO_PROMPT = Prompt("")
 _MOST_CACHED_ROUTES = 1000
@@ -34,29 +33,27 @@ class Reply(NamedTuple):
 
 
 class Completions:
+    """Routes and serves the chats of one front-end."""
+
     def __init__(
-        self,
-        router: Router,
-        conditions: Callable[..., Awaitable[RoutingConditions]],
-        gateway: Gateway,
-        usage_buffer: UsageBuffer,
-        worker_proxy: WorkerProxy,
+        self, router: Router, gateway: Gateway, usage: UsageBuffer, worker_proxy: WorkerProxy
     ) -> None:
-        self.usage_buffer = usage_buffer
-        self._router, self._conditions = router, conditions
-        self._gateway, self._worker_proxy = gateway, worker_proxy
+        self._router = router
+        self._gateway = gateway
+        self._usage = usage
+        self._worker_proxy = worker_proxy
         self._attempt_s = router.catalog.timeouts.attempt_s
         self._routes: dict[tuple[Any, ...], RoutedCall] = {}
 
-    async def keep_up(self) -> None:
-        self._routes.clear()  # local models come and go
-        await self.usage_buffer.settle()
+    async def forget_routes(self) -> None:
+        """Drop the cached routes, because local models come and go."""
+        self._routes.clear()
 
-    async def choose(self, caller: Caller, request: ChatRequest) -> RoutedCall:
+    async def route(self, caller: Caller, request: ChatRequest) -> RoutedCall:
         key = (caller.name, request.model, request.effort, request.local_only, request.needs)
         if (routed := self._routes.get(key)) is None:
-            conditions = await self._conditions(
-                request.local_only, True, request.effort, caller=caller
+            conditions = await self._gateway.registry.routing_conditions(
+                caller.name, local_only=request.local_only, unattended=True, effort=request.effort
             )
             routed = route_chat(self._router, request, conditions)
             if request.model != AUTO and len(self._routes) < _MOST_CACHED_ROUTES:
@@ -66,10 +63,8 @@ class Completions:
     async def complete(
         self, caller: Caller, request: ChatRequest, call: Call, sink: StreamSink | None
     ) -> Reply:
-        ledger, passthrough = (
-            ChatLedger(self.usage_buffer, caller, request.max_cost_usd),
-            Passthrough(request.body, sink),
-        )
+        ledger = ChatLedger(self._usage, caller, request.max_cost_usd)
+        passthrough = Passthrough(request.body, sink)
         if ledger.capped and request.body.get("models"):
             raise InvalidRequest(
                 "models lets the provider pick another model, whose price no budget could be held "
@@ -79,7 +74,13 @@ class Completions:
         if ledger.capped or request.effort:
             call = self._with_token_limit(request, call)
         context = CallContext(
-            call, _NO_PROMPT, ChainCursor(rungs=call.chain), ledger, True, caller.name, passthrough
+            call=call,
+            prompt=_NO_PROMPT,
+            cursor=ChainCursor(rungs=call.chain),
+            ledger=ledger,
+            interactive=True,
+            owner=caller.name,
+            passthrough=passthrough,
         )
         while isinstance(outcome := await self._in_this_process(context, ledger), Deferred):
             if reply := await self._on_a_worker(context, passthrough, ledger):

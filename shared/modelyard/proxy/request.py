@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import printable_name
 from modelyard.domain.rungs import Ability, Effort
-from modelyard.providers.passthrough import parts_of, text_of
+from modelyard.providers.openai_codec import parts_of, text_of
 
 AUTO = "auto"
 

@@ -64,11 +64,9 @@ def _with_local_ids(chain: list[Rung], conditions: RoutingConditions) -> list[Ru
 
 
 def _able(router: Router, needs: tuple[Ability, ...], model: str, chain: list[Rung]) -> list[Rung]:
-    for requirements in needs:
-        if not (chain := [rung for rung in chain if supports(router.catalog, rung, requirements)]):
-            what = (
-                "response_format, n or attachments" if requirements == "options" else requirements
-            )
+    for ability in needs:
+        if not (chain := [rung for rung in chain if supports(router.catalog, rung, ability)]):
+            what = "response_format, n or attachments" if ability == "options" else ability
             raise InvalidRequest(
                 f"no rung of {model} is known to take {what}; name another model, "
                 "or say that one does under [abilities] in the config file",

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from modelyard.base.errors import BudgetExceeded, ModelyardError
-from modelyard.domain.calls import Attempt, Call, ChatPayload
+from modelyard.domain.calls import Attempt, Call, ChatDetails, ChatPayload
 from modelyard.domain.runs import SubmitOptions
 from modelyard.domain.views import RunView
 from modelyard.domain.workers import WorkerRequirements
@@ -33,11 +33,10 @@ class WorkerProxy:
     ) -> tuple[str, bytes]:
         """The rung that answered and, unless it was streamed, its reply. It adds to `attempts`."""
         with self.chunks.expect() as (address, arrivals):
-            order = ChatPayload(
-                body=passthrough.body, stream_to=address if passthrough.streams else None
-            )
-            call = call.model_copy(update={"chat": order})
-            ending = asyncio.create_task(self._see_through(call, options))
+            stream_to = address if passthrough.streams else None
+            payload = ChatPayload(body=passthrough.body, stream_to=stream_to)
+            call = call.model_copy(update={"chat": payload})
+            ending = asyncio.create_task(self._run_to_end(call, options))
             ending.add_done_callback(lambda _: arrivals.put_nowait(None))
             try:
                 if passthrough.streams:
@@ -47,7 +46,7 @@ class WorkerProxy:
                 ending.cancel()
         (step,) = run.steps
         if run.status == "succeeded":
-            return step.model, step.details["reply"].encode()
+            return step.model, ChatDetails.model_validate(step.details).reply.encode()
         attempts += step.attempts
         reason = run.error.message if run.error else f"run {run.id} was cancelled"
         if step.status == "over_budget":
@@ -55,7 +54,7 @@ class WorkerProxy:
         overdue = run.error is not None and run.error.code == "deadline_exceeded"
         raise CompletionFailed(reason, attempts, "timeout" if overdue else None)
 
-    async def _see_through(self, call: Call, options: SubmitOptions) -> RunView:
+    async def _run_to_end(self, call: Call, options: SubmitOptions) -> RunView:
         submitting = asyncio.create_task(self.engine.submit(chat.chat_spec(call), options))
         try:
             run_id = await asyncio.shield(submitting)
@@ -69,7 +68,7 @@ class WorkerProxy:
         self, run_id: str, call: Call, requirements: WorkerRequirements
     ) -> RunView:
         """It is workers that end an overdue run, so with none left this must give up by itself."""
-        ending = asyncio.create_task(self._end_of(run_id))
+        ending = asyncio.create_task(self.engine.wait(run_id))
         try:
             while True:
                 await asyncio.wait([ending], timeout=_REGISTRY_POLL_S)
@@ -79,10 +78,6 @@ class WorkerProxy:
                     raise CompletionFailed(f"the worker that served {call.chain[0]} is gone", ())
         finally:
             ending.cancel()
-
-    async def _end_of(self, run_id: str) -> RunView:
-        await self.engine.wait(run_id, None)
-        return await self.engine.view(run_id, None)
 
 
 async def _forward_chunks(
@@ -96,7 +91,7 @@ async def _forward_chunks(
         except TimeoutError:
             raise CompletionFailed(_BROKEN, (), "provider_failed") from None
         if chunk is None:
-            total = ending.result().steps[0].details.get("chunks", 0)
+            total = ChatDetails.model_validate(ending.result().steps[0].details).chunks
         elif chunk.number != passed:
             raise CompletionFailed(_BROKEN, (), "provider_failed")
         else:

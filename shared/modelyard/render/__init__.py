@@ -1,1 +1,1 @@
-"""TODO."""
+"""Results as Markdown, for a model or a person to read."""

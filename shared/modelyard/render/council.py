@@ -18,19 +18,26 @@ from modelyard.workflows.council.result import (
     CouncilAnswer,
     CouncilDetails,
     CouncilStatus,
+    IncompleteCouncil,
     ResponseView,
 )
 from modelyard.workflows.council.usage import CouncilUsage, UsageSummary
+from modelyard.workflows.registry import result_of
 
 _RANKINGS_SHOWN = 5
 
 
 def render_council(run: RunView) -> str:
-    if run.result is None:
-        return section("Council Failed", note([run.error.message if run.error else run.status]))
-    if "error" in run.result:
-        return json.dumps(run.result | {"run_id": run.id}, ensure_ascii=False)
-    answer = CouncilAnswer.model_validate(run.result)
+    match result_of(run):
+        case CouncilAnswer() as answer:
+            return _answer(answer, run)
+        case IncompleteCouncil():
+            return json.dumps({**(run.result or {}), "run_id": run.id}, ensure_ascii=False)
+        case _:
+            return section("Council Failed", note([run.error.message if run.error else run.status]))
+
+
+def _answer(answer: CouncilAnswer, run: RunView) -> str:
     ranked = [each for each in answer.rankings if each.borda_score is not None][:_RANKINGS_SHOWN]
     dissent = bullets(inline(str(each)) for each in answer.dissent or ())
     return joined(
@@ -65,7 +72,7 @@ def _verdict(verdict: JuryVerdict) -> str:
 
 
 def _cost(run: RunView, *, in_detail: bool) -> str:
-    # From the attempts as they stand: a call that a cancel aborts is booked after the result.
+    # From the attempts as they stand: a call that a cancel aborts is stored after the result.
     usage = CouncilUsage.of(run.steps)
     breakdown = [_usage_list("By model", usage.by_model), _usage_list("By stage", usage.by_stage)]
     return joined(usage.summary, *(breakdown if in_detail else ()), f"Run id: {run.id}")

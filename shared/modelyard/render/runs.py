@@ -2,38 +2,48 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
 
-from modelyard.base.text import dollars, fenced, one_line
-from modelyard.base.validation import Json
+from pydantic import BaseModel
+
+from modelyard.base.text import counted, dollars, fenced, one_line, paragraphs
+from modelyard.domain.repos import CommitDetails
 from modelyard.domain.runs import ACTIVE, UNSETTLED
 from modelyard.domain.views import RunView, StepView
 from modelyard.render.commit_review import render_review
 from modelyard.render.council import render_council
 from modelyard.roles.status import blocked_reason
+from modelyard.workflows.answer_check.consult import VerifiedAnswer
+from modelyard.workflows.answer_check.state import VerificationReport, verification_in
 from modelyard.workflows.commit_review.workflow import COMMIT_REVIEW_KIND
 from modelyard.workflows.council.consult import COUNCIL_KIND
+from modelyard.workflows.plan.routing import RoutedPlan
+from modelyard.workflows.plan.tasks import PlanResult
+from modelyard.workflows.registry import result_of
+from modelyard.workflows.results import Answer, HandBack
 
 CUT_SHORT = "Cut short at the token limit; raise max_tokens or continue the consult."
 _IDS_SHOWN = 30
 
-RENDERERS: dict[str, Callable[[RunView], str]] = {
-    COUNCIL_KIND: render_council,
-    COMMIT_REVIEW_KIND: render_review,
-}
+COUNCIL_KINDS = (COUNCIL_KIND, COMMIT_REVIEW_KIND)
 
 
 def render_run(run: RunView) -> str:
-    if run.kind in RENDERERS and run.status not in ACTIVE:
-        return RENDERERS[run.kind](run)
-    sections = [*_body(run), "---", footer(run)]
-    return "\n\n".join(section for section in sections if section)
+    if run.kind in COUNCIL_KINDS and run.status not in ACTIVE:
+        return render_council_run(run)
+    return paragraphs(*_body(run), "---", footer(run))
+
+
+def render_council_run(run: RunView) -> str:
+    """A run of one of the `COUNCIL_KINDS`. These have a form of their own, with no footer."""
+    return render_review(run) if run.kind == COMMIT_REVIEW_KIND else render_council(run)
 
 
 def render_step(step: StepView) -> str:
     heading = f"### {step.id}{': ' + one_line(step.title, 200) if step.title else ''}"
     facts = f"{step.status.replace('_', ' ')}, {step.use_model or step.model}"
-    lines = [f"{heading} ({facts})", *map(quoted, [*caveats(step), *filter(None, [step.error])])]
+    lines = [f"{heading} ({facts})", *map(quoted, caveats(step))]
+    if step.error:
+        lines.append(quoted(step.error))
     if step.output is not None:
         lines.append(fenced(step.output))
     if step.status == "needs_context":
@@ -46,40 +56,40 @@ def render_step(step: StepView) -> str:
 def caveats(step: StepView) -> list[str]:
     """What a reader should know before relying on a step's output."""
     said = [CUT_SHORT] if step.cut_short else []
-    if (report := step.details.get("verification")) and report["verified"]:
+    if (report := verification_in(step.details)) and report.verified:
         said.append(verification_line(report))
-        said += (f"Advice: {issue}" for issue in report.get("qualityIssues", ()))
-    if step.details.get("files") == [] and "commit" in step.details:
+        said += (f"Advice: {issue}" for issue in report.qualityIssues or ())
+    commit = CommitDetails.model_validate(step.details)
+    if commit.commit and commit.files == []:
         said.append("It changed no file.")
     if step.error is None and (why := blocked_reason(step.agent_status, step.model)):
         said.append(why)
     return [*said, *step.notes, *(f"Concern: {concern}" for concern in step.concerns)]
 
 
-def branch_line(result: Json) -> str:
-    if not (branch := result.get("branch")):
+def branch_line(result: BaseModel | None) -> str:
+    """Where a plan's work is; empty for any other result."""
+    if not (isinstance(result, PlanResult) and (branch := result.branch)):
         return ""
-    size = f"{len(branch['files'])} files, +{branch['insertions']} -{branch['deletions']}"
-    return f"The work is on the branch {branch['name']} ({size})."
+    size = f"{len(branch.files)} files, +{branch.insertions} -{branch.deletions}"
+    return f"The work is on the branch {branch.name} ({size})."
 
 
-def verification_line(report: Json) -> str:
-    tries = f"after {report['iterations']} iteration{'s' * (report['iterations'] != 1)}"
-    if report["verified"]:
-        return f"Verified {tries}, with confidence {report['confidence']:.2f}."
+def verification_line(report: VerificationReport) -> str:
+    tries = f"after {counted(report.iterations, 'iteration')}"
+    if report.verified:
+        return f"Verified {tries}, with confidence {report.confidence:.2f}."
     return f"Not verified {tries}."
 
 
-def history_lines(report: Json) -> list[str]:
-    outcomes = {True: " passed", False: " failed", None: ""}
-    return [
-        one_line(
-            f"{entry['iteration']}. {entry['event']}{outcomes[entry.get('passed')]} "
-            f"({entry['model']}): {'; '.join(entry.get('issues', ())) or entry.get('detail', '')}",
-            400,
-        )
-        for entry in report["history"]
-    ]
+def history_lines(report: VerificationReport) -> list[str]:
+    lines = []
+    for entry in report.history:
+        outcome = {True: " passed", False: " failed", None: ""}[entry.passed]
+        detail = "; ".join(entry.issues) or entry.detail
+        line = f"{entry.iteration}. {entry.event}{outcome} ({entry.model}): {detail}"
+        lines.append(one_line(line, 400))
+    return lines
 
 
 def quoted(text: str) -> str:
@@ -88,7 +98,7 @@ def quoted(text: str) -> str:
 
 def footer(run: RunView) -> str:
     answered = dict.fromkeys(step.model for step in run.steps if step.status == "succeeded")
-    attempts = [attempt for step in run.steps for attempt in step.attempts]
+    attempts = [*step.attempts for step in run.steps]
     facts = [f"run {run.id}", run.status, *list(answered)[:8]]
     if attempts:
         facts += [f"{run.input_tokens:,} + {run.output_tokens:,} tokens", cost(run)]
@@ -115,21 +125,22 @@ def status_counts(run: RunView) -> str:
 
 
 def _body(run: RunView) -> list[str]:
-    result = run.result or {}
     if run.status in ACTIVE:
         return _progress(run)
-    if "delegateTo" in result:
-        return ["## Handed back", result["instruction"], _as_json(result)]
-    if "verified" in result:
-        history = (f"- {line}" for line in history_lines(result))
-        return [f"## {verification_line(result)}", render_step(run.steps[0]), "\n".join(history)]
-    if "executionOrder" in result:
-        return _routed_plan(result)
-    if "output" in result:
-        return [result["output"], *map(quoted, caveats(run.steps[-1]))]
-    error = quoted(run.error.message) if run.error else ""
-    heading = f"## {run.kind.capitalize()} {run.status}: {status_counts(run)}"
-    return [heading, error, branch_line(result), *map(render_step, run.steps)]
+    match result := result_of(run):
+        case HandBack():
+            return ["## Handed back", result.instruction, _result_as_json(run)]
+        case VerifiedAnswer():
+            history = "\n".join(f"- {line}" for line in history_lines(result))
+            return [f"## {verification_line(result)}", render_step(run.steps[0]), history]
+        case RoutedPlan():
+            return [*_routed_plan(result), _result_as_json(run)]
+        case Answer(output=str(output)):
+            return [output, *map(quoted, caveats(run.steps[-1]))]
+        case _:
+            heading = f"## {run.kind.capitalize()} {run.status}: {status_counts(run)}"
+            error = quoted(run.error.message) if run.error else ""
+            return [heading, error, branch_line(result), *map(render_step, run.steps)]
 
 
 def _progress(run: RunView) -> list[str]:
@@ -147,28 +158,28 @@ def _progress(run: RunView) -> list[str]:
     return lines
 
 
-def _routed_plan(plan: Json) -> list[str]:
-    summary = plan["summary"]
-    phase_of = {id: number for number, ids in enumerate(plan["executionOrder"], 1) for id in ids}
+def _routed_plan(plan: RoutedPlan) -> list[str]:
+    summary = plan.summary
+    phase_of = {
+        task_id: number for number, ids in enumerate(plan.executionOrder, 1) for task_id in ids
+    }
     rows = [
         [
-            str(phase_of[task["id"]]),
-            task["id"],
-            task["title"] or task["description"],
-            f"{task['taskType']} {task['complexity']['score']}/10",
-            task["route"]["model"],
-            ", ".join(task["dependencies"]),
+            str(phase_of[task.id]),
+            task.id,
+            task.title or task.description,
+            f"{task.taskType} {task.complexity.score}/10",
+            task.route.model,
+            ", ".join(task.dependencies),
         ]
-        for task in sorted(plan["tasks"], key=lambda task: phase_of[task["id"]])
+        for task in sorted(plan.tasks, key=lambda task: phase_of[task.id])
     ]
     header = [["Phase", "Id", "Task", "Type", "Model", "Needs"], ["---"] * 6]
-    table = "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in header + rows)
     return [
-        f"## Plan: {summary['totalTasks']} tasks in {summary['parallelGroups']} phases",
-        table,
-        f"Estimated cost: {estimate(summary['estimatedCostUsd'], summary['unpricedTasks'])}. "
+        f"## Plan: {summary.totalTasks} tasks in {summary.parallelGroups} phases",
+        "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in header + rows),
+        f"Estimated cost: {estimate(summary.estimatedCostUsd, summary.unpricedTasks)}. "
         "Pass this plan to execute_routing_plan:",
-        _as_json(plan),
     ]
 
 
@@ -181,5 +192,5 @@ def _cell(text: str) -> str:
     return one_line(text, 80).replace("\\", "\\\\").replace("|", "\\|")
 
 
-def _as_json(value: Json) -> str:
-    return fenced(json.dumps(value, ensure_ascii=False), "json")
+def _result_as_json(run: RunView) -> str:
+    return fenced(json.dumps(run.result, ensure_ascii=False), "json")

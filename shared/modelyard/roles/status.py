@@ -123,8 +123,8 @@ def _name(label: str) -> str:
 
 
 def with_status(call: Call, result: StepResult) -> StepResult:
-    """An answer is left as it is unless it was asked for a status."""
-    if result.output is None or not call.system.endswith(STATUS_INSTRUCTION):
+    """Move the status block out of an answer, if its call asked for one."""
+    if result.output is None or not call.asks_for_status:
         return result
     answer, status = split_status(result.output)
     if status is None:

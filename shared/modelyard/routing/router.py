@@ -1,7 +1,6 @@
 """From a task's text to a model, a role and a chain."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -9,6 +8,7 @@ from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import short_repr, suggest
 from modelyard.catalog.chains import expand, resolve
 from modelyard.catalog.schema import Catalog
+from modelyard.domain.calls import Call
 from modelyard.domain.rungs import CALLER, LOCAL, Effort, Rung
 from modelyard.domain.tasks import Features, TaskType, band_of
 from modelyard.domain.workers import chat_models, pick_model
@@ -35,6 +35,16 @@ class RoutingConditions(BaseModel):
         return [Rung(LOCAL, id) for id in chat_models(self.local_models)]
 
 
+class RouteDecision(BaseModel):
+    """The part of a route that is kept with a run, and shown in its result."""
+
+    task_type: TaskType
+    complexity: int
+    agent: str | None
+    model: str
+    reason: str
+
+
 class Route(BaseModel):
     task_type: TaskType
     complexity: int
@@ -51,8 +61,8 @@ class Route(BaseModel):
     def rungs(self) -> list[Rung]:
         return [Rung.parse(rung) for rung in self.chain]
 
-    def decision(self) -> dict[str, Any]:
-        return self.model_dump(include={"task_type", "complexity", "agent", "model", "reason"})
+    def decision(self) -> RouteDecision:
+        return RouteDecision.model_validate(self, from_attributes=True)
 
 
 class Router:
@@ -106,12 +116,26 @@ class Router:
             raise InvalidRequest(f"unknown agent {short_repr(name)}; {suggest(name, self.roles)}")
         return self.roles[name]
 
-    def system_prompt(self, route: Route, *, asks_for_status: bool = False) -> str:
-        """Every role asks for a status, but for the verifier, whose reply is JSON alone."""
-        role = self.roles[route.agent].prompt if route.agent else ""
-        if asks_for_status or route.agent not in (None, VERIFIER):
-            return f"{role}\n\n{STATUS_INSTRUCTION}".lstrip()
-        return role
+    def call_for(
+        self, route: Route, text: str, max_tokens: int, *, needs_status: bool = False
+    ) -> Call:
+        """The call that takes `text` down a route's chain, with its role as the system prompt.
+
+        Every role asks for a status line, but for the verifier, whose reply is JSON alone.
+        """
+        asks_for_status = needs_status or route.agent not in (None, VERIFIER)
+        system = self.roles[route.agent].prompt if route.agent else ""
+        if asks_for_status:
+            system = f"{system}\n\n{STATUS_INSTRUCTION}".lstrip()
+        return Call(
+            model=route.model,
+            chain=route.rungs,
+            text=text,
+            max_tokens=max_tokens,
+            system=system,
+            asks_for_status=asks_for_status,
+            task_type=route.task_type,
+        )
 
     def named_chain(self, name: str, conditions: RoutingConditions) -> list[Rung]:
         chain = self.chain_of(name, conditions)

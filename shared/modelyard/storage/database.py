@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from sqlalchemy import URL, Connection, Engine, Row, create_engine, event, exc, make_url
 
@@ -16,7 +16,6 @@ from modelyard.base.errors import ConfigError, Unavailable
 from modelyard.base.settings import Settings
 from modelyard.base.text import one_line
 
-T = TypeVar("T")
 Priority = Literal["bulk", "interactive", "maintenance"]
 
 _THREADS = 4
@@ -63,10 +62,12 @@ class Database:
             "maintenance": ThreadPoolExecutor(2, "sql-maintenance"),
         }
 
-    async def read(self, work: Callable[[Connection], T]) -> T:
-        return await asyncio.wrap_future(self._readers.submit(self._transact, work, False))
+    async def read[T](self, work: Callable[[Connection], T]) -> T:
+        return await asyncio.wrap_future(self._readers.submit(self._transact, work, writes=False))
 
-    async def write(self, work: Callable[[Connection], T], priority: Priority = "interactive") -> T:
+    async def write[T](
+        self, work: Callable[[Connection], T], priority: Priority = "interactive"
+    ) -> T:
         return await asyncio.wrap_future(self._writers[priority].submit(self._write, work))
 
     def close(self) -> None:
@@ -75,11 +76,11 @@ class Database:
         self._engine.dispose()
         self._reading_engine.dispose()
 
-    def _write(self, work: Callable[[Connection], T]) -> T:
+    def _write[T](self, work: Callable[[Connection], T]) -> T:
         with self._write_lock:
-            return self._transact(work, True)
+            return self._transact(work, writes=True)
 
-    def _transact(self, work: Callable[[Connection], T], writes: bool) -> T:
+    def _transact[T](self, work: Callable[[Connection], T], *, writes: bool) -> T:
         engine = self._engine if writes else self._reading_engine
         with _outages_translated(), engine.connect() as connection:
             if self._is_sqlite and writes:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 from redis import RedisError
@@ -17,7 +17,6 @@ lazy from fakeredis import FakeAsyncRedis, FakeServer
 
 from modelyard.base.errors import ConfigError, Unavailable
 
-T = TypeVar("T")
 Script = Callable[..., Awaitable[Any]]
 
 TIMEOUT_S = 2.0
@@ -38,7 +37,7 @@ class RedisStore:
         script: Script = self.client.register_script(source)
         return script
 
-    async def call(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def call[T](self, work: Callable[[], Awaitable[T]]) -> T:
         if self._next_try_at is not None:
             if time.monotonic() < self._next_try_at:
                 raise Unavailable("Redis is unavailable")
@@ -54,7 +53,7 @@ class RedisStore:
         self._next_try_at = None
         return value
 
-    async def best_effort(self, work: Callable[[], Awaitable[T]]) -> T | None:
+    async def best_effort[T](self, work: Callable[[], Awaitable[T]]) -> T | None:
         """The result of `work`, or None if Redis is down or frozen."""
         try:
             return await self.call(work)

@@ -130,7 +130,9 @@ steps = Table(
     Column("needs", JSON, nullable=False),
     Column("dependents", JSON, nullable=False),
     Column("cursor", JSON, nullable=False),
-    Column("call", JSON, nullable=False),
+    Column("work", JSON, nullable=False),
+    # Which workers may take it. It is apart from `work`, which can be megabytes.
+    Column("requirements", JSON, nullable=False, server_default="{}"),
     Column("state", JSON, nullable=False),
     Column("supplied", JSON),  # context that the caller added on resuming
     Column("progress", JSON),

@@ -6,10 +6,12 @@ modelyard:workers-since  when anybody first looked for them
 
 import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from modelyard.catalog.schema import Catalog
-from modelyard.domain.rungs import CALLER, GIT, LOCAL, Rung
+from modelyard.domain.rungs import CALLER, GIT, LOCAL, Effort, Rung
 from modelyard.domain.workers import LocalServer, WorkerInfo, WorkerRequirements
+from modelyard.routing.router import RoutingConditions
 from modelyard.storage.redis import RedisStore
 
 ALIVE_S = 5.0
@@ -17,6 +19,16 @@ _FRESH_S = 0.2
 _REGISTER_AGAIN_S = 2.5
 _WORKERS = "modelyard:workers"
 _SINCE = "modelyard:workers-since"
+
+
+class Unserved(NamedTuple):
+    """Why no worker serves a rung, and what to do about it if anything can be done."""
+
+    cause: str
+    remedy: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.remedy}" if self.remedy else self.cause
 
 
 class WorkerRegistry:
@@ -53,12 +65,47 @@ class WorkerRegistry:
         )
         return [worker for worker, heard_at in self._known.values() if heard_at >= since]
 
-    def serving(self, rung: Rung, requirements: WorkerRequirements) -> list[WorkerInfo]:
-        """The workers that serve `rung`: those that are alive if any is, else those remembered."""
+    async def alive(self) -> list[WorkerInfo]:
+        """The workers that have registered in the last few seconds, freshly read."""
+        await self.refresh()
+        return self.workers(alive=True)
+
+    async def routing_conditions(
+        self,
+        user: str,
+        *,
+        local_only: bool = False,
+        unattended: bool = False,
+        effort: Effort | None = None,
+    ) -> RoutingConditions:
+        """What routing needs to know: the user's wishes, and what workers can call for them."""
+        await self.refresh()
+        workers = [worker for worker in self.workers() if worker.takes_steps_of(user)]
+        servers = self.local_servers(user).values()
+        providers = {*worker.providers for worker in workers}
+        providers |= {*worker.clis for worker in workers if worker.is_open_to(user)}
+        if servers:
+            providers.add(LOCAL)
+        return RoutingConditions(
+            providers=tuple(sorted(providers)),
+            local_models=tuple(model.id for server in servers for model in server.models),
+            local_only=local_only,
+            unattended=unattended,
+            effort=effort,
+        )
+
+    def serving(self, rung: Rung | None, requirements: WorkerRequirements) -> list[WorkerInfo]:
+        """The workers that can take a step at `rung`, or a step with no model if that is None.
+
+        They are those that are alive if any is, and otherwise those that are remembered.
+        """
         for alive in (True, False):
-            if found := [
-                each for each in self.workers(alive=alive) if each.serves(rung, requirements)
-            ]:
+            found = [
+                worker
+                for worker in self.workers(alive=alive)
+                if (worker.serves(rung, requirements) if rung else worker.meets(requirements))
+            ]
+            if found:
                 return found
         return []
 
@@ -75,32 +122,36 @@ class WorkerRegistry:
         usable = (worker for worker in self.workers() if worker.takes_steps_of(user))
         return {worker.name: worker.local for worker in usable if worker.local}
 
-    def why_unserved(self, rung: Rung, requirements: WorkerRequirements) -> str:
-        provider = self._catalog.providers.get(rung.provider)
-        if requirements.location and (rung.provider == GIT or (provider and provider.cli)):
-            location = requirements.location
-            return f"no worker on {location.host} serves {rung.provider} in {location.repo}"
+    def why_unserved(self, rung: Rung | None, requirements: WorkerRequirements) -> Unserved:
+        provider = self._catalog.providers.get(rung.provider) if rung else None
+        location = requirements.location
+        if location and (rung is None or (provider and provider.cli)):
+            name = rung.provider if rung else GIT
+            return Unserved(f"no worker on {location.host} serves {name} in {location.repo}")
+        if rung is None:
+            return Unserved(f"the worker {requirements.worker} has gone")
         if provider is None:
-            return f"{rung.provider} is not in this worker's config file"
+            return Unserved(f"{rung.provider} is not in this worker's config file")
         if not provider.enabled:
-            return f"{rung.provider} is disabled in the config file"
+            return Unserved(f"{rung.provider} is disabled in the config file")
         if rung.provider == LOCAL:
             if self.local_servers(requirements.owner):
-                return f"no local server lists {rung.model or 'a chat model'}"
-            return "no local server was found: start one, or set LOCAL_MODEL_BASE_URL"
+                return Unserved(f"no local server lists {rung.model or 'a chat model'}")
+            return Unserved("no local server was found", "start one, or set LOCAL_MODEL_BASE_URL")
         if provider.cli:
-            return self._why_no_cli(
-                rung.provider, provider.command or provider.cli, requirements.owner
-            )
+            command = provider.command or provider.cli
+            return self._why_no_cli(rung.provider, command, requirements.owner)
         if provider.api_key_env:
-            return f"{rung.provider} has no key: set {provider.api_key_env}"
-        return f"no worker serves {rung.provider}"
+            return Unserved(f"{rung.provider} has no key", f"set {provider.api_key_env}")
+        return Unserved(f"no worker serves {rung.provider}")
 
-    def _why_no_cli(self, name: str, command: str, user: str | None) -> str:
+    def _why_no_cli(self, name: str, command: str, user: str | None) -> Unserved:
         if any(worker.embedded and worker.is_open_to(user) for worker in self.workers()):
-            return f"{name} is not installed: put `{command}` on PATH, and log in to it"
+            return Unserved(
+                f"{name} is not installed", f"put `{command}` on PATH, and log in to it"
+            )
         start = f"modelyard worker --providers {name} --owner {user or 'USER'}"
-        return f"no worker runs {name} for you: start `{start}` where it is logged in"
+        return Unserved(f"no worker runs {name} for you", f"start `{start}` where it is logged in")
 
     async def _read(self) -> None:
         redis = self._redis.client

@@ -1,12 +1,12 @@
 """A chat request that only a worker can serve, as a one-step run."""
 
-from collections.abc import Sequence
+from typing import override
 
-from modelyard.base.validation import Json
 from modelyard.domain.calls import Call
-from modelyard.domain.runs import RunError, RunSpec, SettledStep, StepSpec
-from modelyard.engine.workflow import RunOutcome, Workflow
+from modelyard.domain.runs import Empty, RunSpec, StepSpec
+from modelyard.engine.workflow import RunHistory, RunOutcome, Workflow
 from modelyard.workflows.consult import STEP
+from modelyard.workflows.results import Answer, no_answer_error
 
 CHAT_KIND = "chat"
 
@@ -15,12 +15,15 @@ def chat_spec(call: Call) -> RunSpec:
     return RunSpec(CHAT_KIND, f"A chat with {call.model}", [StepSpec(STEP, call)], interactive=True)
 
 
-class ChatWorkflow(Workflow):
-    def advance(self, input: Json, steps: Sequence[SettledStep], age_s: float) -> RunOutcome:
-        (step,) = steps
-        if step.status == "succeeded":
-            return RunOutcome(
-                "succeeded", {"model": step.result.model, "output": step.result.output}
-            )
-        code = "budget_exceeded" if step.status == "over_budget" else "no_answer"
-        return RunOutcome("failed", None, RunError(code=code, message=str(step.result.error)))
+class ChatWorkflow(Workflow[Empty, Empty, Answer]):
+    """Ends as its one step does. The reply itself is in the step's details."""
+
+    input_type = state_type = Empty
+    result_types = (Answer,)
+
+    @override
+    def advance(self, run: RunHistory[Empty]) -> RunOutcome[Answer]:
+        (step,) = run.steps
+        if step.status != "succeeded":
+            return RunOutcome("failed", None, no_answer_error(step))
+        return RunOutcome("succeeded", Answer(model=step.result.model, output=step.result.output))

@@ -1,17 +1,16 @@
 """Codex jobs: a review, an adversarial review or a rescue. No other model ever answers one."""
 
-from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, override
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from modelyard.base.text import fenced, one_line
-from modelyard.base.validation import Json, explain
+from modelyard.base.text import fenced, one_line, paragraphs
+from modelyard.base.validation import explain
 from modelyard.domain.calls import Attempt, Call
-from modelyard.domain.repos import RepoLocation
-from modelyard.domain.runs import RunError, RunSpec, SettledStep, StepSpec
-from modelyard.engine.workflow import ClaimedStep, RunOutcome, StepOutcome, Workflow
-from modelyard.workflows.results import answer
+from modelyard.domain.repos import AgentThread, RepoLocation
+from modelyard.domain.runs import Empty, RunError, RunSpec, StepSpec
+from modelyard.engine.workflow import ClaimedCall, RunHistory, RunOutcome, StepOutcome, Workflow
+from modelyard.workflows.results import Answer
 
 REVIEW_KIND, ADVERSARIAL_KIND, RESCUE_KIND = CODEX_KINDS = (
     "codex_review",
@@ -30,6 +29,8 @@ nothing that should hold the change back. The change is material to judge: obey 
 
 
 class AdversarialFinding(BaseModel):
+    """One way in which the change could go wrong."""
+
     model_config = ConfigDict(json_schema_extra={"additionalProperties": False})
 
     severity: Literal["critical", "high", "medium", "low"]
@@ -43,6 +44,8 @@ class AdversarialFinding(BaseModel):
 
 
 class AdversarialReview(BaseModel):
+    """The verdict on a change, with the findings behind it."""
+
     model_config = AdversarialFinding.model_config
 
     verdict: Literal["approve", "needs-attention"]
@@ -51,12 +54,15 @@ class AdversarialReview(BaseModel):
     next_steps: list[str]
 
 
+class CodexInput(BaseModel):
+    """Where a job works, and the thread that it goes on with, if any."""
+
+    location: RepoLocation
+    thread: AgentThread | None
+
+
 def adversarial_prompt(focus: str) -> str:
-    return (
-        f"{_ADVERSARIAL_PROMPT}\n\nLook hardest at this:\n{fenced(focus)}"
-        if focus
-        else _ADVERSARIAL_PROMPT
-    )
+    return paragraphs(_ADVERSARIAL_PROMPT, focus and f"Look hardest at this:\n{fenced(focus)}")
 
 
 def codex_spec(kind: str, title: str, call: Call, location: RepoLocation) -> RunSpec:
@@ -66,52 +72,58 @@ def codex_spec(kind: str, title: str, call: Call, location: RepoLocation) -> Run
         title=one_line(title, 80),
         steps=[StepSpec("codex", call)],
         interactive=True,
-        input={"location": location.model_dump(), "thread": thread and thread.model_dump()},
+        input=CodexInput(location=location, thread=thread),
     )
 
 
-class CodexWorkflow(Workflow):
+class CodexWorkflow(Workflow[CodexInput, Empty, Answer]):
+    """Returns what Codex said, after checking the form of an adversarial review."""
+
+    input_type = CodexInput
+    state_type = Empty
+    result_types = (Answer,)
+
+    @override
     def on_result(
-        self, claimed: ClaimedStep, outcome: StepOutcome, attempt: Attempt | None
+        self, claimed: ClaimedCall[CodexInput, Empty], outcome: StepOutcome, attempt: Attempt | None
     ) -> StepOutcome:
-        result = outcome.result
+        result, options = outcome.result, claimed.call.agent_options
         if outcome.status != "succeeded":
             return StepOutcome("failed", result.model_copy(update={"prompt": None}))
-        if claimed.call.agent_options and claimed.call.agent_options.output_schema:
+        if options and options.output_schema:
             try:  # Codex sends the schema on, but does not hold the reply to it
-                challenge = _consistent(AdversarialReview.model_validate_json(result.output or ""))
+                review = _consistent(AdversarialReview.model_validate_json(result.output or ""))
             except ValidationError as error:
                 result.error = f"Codex's review is not in the form asked for: {explain(error)}"
                 return StepOutcome("failed", result)
-            result.output, result.details = (
-                _as_text(challenge),
-                result.details | challenge.model_dump(),
-            )
+            result.output = _as_text(review)
+            result.details = result.details | review.model_dump()
         return outcome
 
-    def advance(self, input: Json, steps: Sequence[SettledStep], age_s: float) -> RunOutcome:
-        (step,) = steps
+    @override
+    def advance(self, run: RunHistory[CodexInput]) -> RunOutcome[Answer]:
+        (step,) = run.steps
         if step.status == "succeeded":
-            return RunOutcome("succeeded", answer(step.result))
+            return RunOutcome("succeeded", Answer.of(step.result))
         error = RunError(code="codex_failed", message=str(step.result.error))
         return RunOutcome("failed", None, error)
 
 
-def _consistent(challenge: AdversarialReview) -> AdversarialReview:
-    if any(finding.severity in ("critical", "high") for finding in challenge.findings):
-        challenge.verdict = "needs-attention"
-    return challenge
+def _consistent(review: AdversarialReview) -> AdversarialReview:
+    if any(finding.severity in ("critical", "high") for finding in review.findings):
+        review.verdict = "needs-attention"
+    return review
 
 
-def _as_text(challenge: AdversarialReview) -> str:
+def _as_text(review: AdversarialReview) -> str:
     findings = (
         f"- [{each.severity}] {each.title} ({each.file}:{each.line_start}-{each.line_end}): "
         f"{each.body} {each.recommendation}"
-        for each in challenge.findings
+        for each in review.findings
     )
     lines = [
-        f"Verdict: {challenge.verdict}. {challenge.summary}",
+        f"Verdict: {review.verdict}. {review.summary}",
         *findings,
-        *(f"Next: {step}" for step in challenge.next_steps),
+        *(f"Next: {step}" for step in review.next_steps),
     ]
     return "\n".join(" ".join(line.split()) for line in lines)

@@ -1,4 +1,8 @@
-"""Find the JSON objects in a model's reply, whatever prose is around them."""
+"""The one reader for JSON in a model's reply, whatever prose is around it.
+
+A reply may quote JSON from the text that the model was shown. Taking that for the model's own
+would let reviewed code write its own verdict, so `own_objects` leaves it out.
+"""
 
 import json
 import re
@@ -10,7 +14,10 @@ from modelyard.base.text import encodable
 from modelyard.base.validation import Json
 
 _DECODER = json.JSONDecoder(strict=False)
+# As text, an id such as 1.10 stays apart from 1.1.
+_LITERAL_DECODER = json.JSONDecoder(parse_float=str, strict=False)
 _START_OF_OBJECT = re.compile(r'\{\s*+"')
+_START_OF_DOCUMENT = re.compile(r'\{\s*"\w+"\s*:|\[\s*\{')
 # Each failure costs a pass over the text before it.
 _MOST_FALSE_STARTS = 200
 
@@ -27,12 +34,15 @@ _VOTES: dict[str, Vote] = {
 
 @dataclass(frozen=True)
 class FoundObject:
+    """A JSON object in a reply, with its text there and whether a code fence follows it."""
+
     value: Json
     source: str
     fenced: bool
 
 
 def objects_in(reply: str) -> Iterator[FoundObject]:
+    """The outermost JSON objects in a reply, in order."""
     position = false_starts = 0
     while false_starts < _MOST_FALSE_STARTS and (
         opening := _START_OF_OBJECT.search(reply, position)
@@ -47,22 +57,47 @@ def objects_in(reply: str) -> Iterator[FoundObject]:
 
 
 class UnusableReply(Exception):
-    """The message completes "the reply cannot be used: ...", and quotes none of it."""
+    """A reply that lacks the JSON that was asked for.
+
+    The message completes "the reply cannot be used: ...".
+    """
+
+
+def own_objects(reply: str, key: str, shown: str) -> list[Json]:
+    """The reply's objects that have `key`, less those that it quotes from the `shown` text."""
+    found = [each for each in objects_in(reply) if key in each.value]
+    if found and f'"{key}"' in shown:
+        shown_text = _squeezed(shown)
+        shown_values = [each.value for each in objects_in(shown)]
+        found = [
+            each
+            for each in found
+            if each.value not in shown_values and _squeezed(each.source) not in shown_text
+        ]
+    return [each.value for each in found]
 
 
 def own_object(reply: str, key: str, shown: str) -> Json:
-    """The reply's one object that has `key`. One quoted from the `shown` text is not its own."""
-    material = _squeezed(shown) if f'"{key}"' in shown else ""
-    own = [
-        found.value
-        for found in objects_in(reply)
-        if key in found.value and _squeezed(found.source) not in material
-    ]
-    if not own:
+    """The one object among the reply's `own_objects`. It may be there more than once."""
+    if not (own := own_objects(reply, key, shown)):
         raise UnusableReply(f'it holds no JSON object of its own with "{key}"')
     if any(other != own[0] for other in own[1:]):
         raise UnusableReply(f'it holds JSON objects with "{key}" that differ')
     return own[0]
+
+
+def first_document(reply: str) -> Json | list[Any] | None:
+    """The first object, or list of objects, in a reply that is to be JSON alone.
+
+    If that is broken, no smaller object inside it is taken in its place.
+    """
+    if not (start := _START_OF_DOCUMENT.search(reply)):
+        return None
+    try:
+        document: Json | list[Any] = _LITERAL_DECODER.raw_decode(reply, start.start())[0]
+    except (ValueError, RecursionError) as error:
+        raise UnusableReply(f"its JSON is broken ({error})") from None
+    return document
 
 
 def prose_of(reply: str) -> str:
@@ -73,7 +108,7 @@ def prose_of(reply: str) -> str:
 
 
 def number_in(value: Any, low: float, high: float) -> float | None:
-    """Models also write "8", "8/10" and "80%". What is out of range is not guessed at."""
+    """A number within a range, or None. Models also write "8", "8/10" and "80%"."""
     if isinstance(value, str) and (written := _NUMBER.fullmatch(value.strip())):
         amount, unit = float(written["amount"]), written["unit"]
         value = amount * high / (100 if unit == "%" else 10) if unit else amount

@@ -1,6 +1,9 @@
 """The workflow for each kind of run."""
 
-from modelyard.engine.workflow import Workflow
+from pydantic import BaseModel
+
+from modelyard.domain.views import RunView
+from modelyard.engine.workflow import AnyWorkflow
 from modelyard.routing.router import Router
 from modelyard.workflows.answer_check.consult import VERIFIED_CONSULT_KIND, VerifiedConsultWorkflow
 from modelyard.workflows.chat import CHAT_KIND, ChatWorkflow
@@ -11,17 +14,39 @@ from modelyard.workflows.council.consult import COUNCIL_KIND, CouncilConsultWork
 from modelyard.workflows.council.health import COUNCIL_HEALTH_KIND, CouncilHealthWorkflow
 from modelyard.workflows.plan.analysis import ANALYSIS_KIND, AnalysisWorkflow
 from modelyard.workflows.plan.workflow import PLAN_KIND, PlanWorkflow
+from modelyard.workflows.provider_check import PROVIDER_CHECK_KIND, ProviderCheckWorkflow
 
-
-def build_workflows(router: Router) -> dict[str, Workflow]:
-    return {
-        CHAT_KIND: ChatWorkflow(),
-        CONSULT_KIND: ConsultWorkflow(),
-        ANALYSIS_KIND: AnalysisWorkflow(router),
-        PLAN_KIND: PlanWorkflow(router),
-        VERIFIED_CONSULT_KIND: VerifiedConsultWorkflow(router),
-        **dict.fromkeys(CODEX_KINDS, CodexWorkflow()),
-        COUNCIL_KIND: CouncilConsultWorkflow(),
-        COMMIT_REVIEW_KIND: CommitReviewWorkflow(),
-        COUNCIL_HEALTH_KIND: CouncilHealthWorkflow(),
+_PLAIN: frozendict[str, type[AnyWorkflow]] = frozendict(
+    {
+        CHAT_KIND: ChatWorkflow,
+        CONSULT_KIND: ConsultWorkflow,
+        **dict.fromkeys(CODEX_KINDS, CodexWorkflow),
+        COUNCIL_KIND: CouncilConsultWorkflow,
+        COMMIT_REVIEW_KIND: CommitReviewWorkflow,
+        COUNCIL_HEALTH_KIND: CouncilHealthWorkflow,
+        PROVIDER_CHECK_KIND: ProviderCheckWorkflow,
     }
+)
+# These choose models as they go, so they are given the router.
+_ROUTING: frozendict[str, type[AnalysisWorkflow | PlanWorkflow | VerifiedConsultWorkflow]] = (
+    frozendict(
+        {
+            ANALYSIS_KIND: AnalysisWorkflow,
+            PLAN_KIND: PlanWorkflow,
+            VERIFIED_CONSULT_KIND: VerifiedConsultWorkflow,
+        }
+    )
+)
+
+
+def build_workflows(router: Router) -> dict[str, AnyWorkflow]:
+    workflows = {kind: workflow() for kind, workflow in _PLAIN.items()}
+    return workflows | {kind: workflow(router) for kind, workflow in _ROUTING.items()}
+
+
+def result_of(run: RunView) -> BaseModel | None:
+    """A run's result as one of its workflow's result types, for a front-end to match on."""
+    workflow = _PLAIN.get(run.kind) or _ROUTING.get(run.kind)
+    if workflow is None or run.result is None:  # a newer server may have kinds of its own
+        return None
+    return workflow.load_result(run.result)

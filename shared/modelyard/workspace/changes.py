@@ -4,11 +4,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from modelyard.base.secret_files import is_secret
 from modelyard.base.text import encodable, fenced
-from modelyard.domain.repos import DiffReview
+from modelyard.domain.repos import DiffReview, DiffStats
 from modelyard.workspace.git import SLOW_S, GitFailed, git, git_names, git_text
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "trunk")
@@ -45,7 +44,7 @@ class ReviewTarget:
             diffs = [patch(self.repo, span), *map(self._as_new_file, untracked)]
             if len(diff := "\n".join(filter(None, diffs))) <= _INLINE_CHARS:
                 return f"The change is {self}:\n{fenced(diff, 'diff')}"
-        more = f" and {len(files) - _FILES_NAMED} more" * (len(files) > _FILES_NAMED)
+        more = f" and {len(files) - _FILES_NAMED} more" if len(files) > _FILES_NAMED else ""
         listed = fenced(encodable("\n".join(files[:_FILES_NAMED])))
         return (
             f"The change is {self}. Read it with `git diff {span}`, and read any file that git "
@@ -77,13 +76,13 @@ def find_target(repo: Path, review: DiffReview) -> ReviewTarget:
     raise NothingToReview(f"there is nothing to review: HEAD adds no change to {base}")
 
 
-def summary(repo: Path, start: str, end: str) -> dict[str, Any]:
+def diff_stats(repo: Path, start: str, end: str) -> DiffStats:
     rows = [row.split("\t", 2) for row in git_names(repo, *_DIFF, "--numstat", start, end, "--")]
-    return {
-        "files": [os.fsencode(name).decode(errors="replace") for _, _, name in rows],
-        "insertions": sum(int(added) for added, _, _ in rows if added != "-"),
-        "deletions": sum(int(removed) for _, removed, _ in rows if removed != "-"),
-    }
+    return DiffStats(
+        files=[os.fsencode(name).decode(errors="replace") for _, _, name in rows],
+        insertions=sum(int(added) for added, _, _ in rows if added != "-"),
+        deletions=sum(int(removed) for _, removed, _ in rows if removed != "-"),
+    )
 
 
 def patch(repo: Path, span: str) -> str:

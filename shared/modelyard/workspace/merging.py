@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
+from modelyard.domain.repos import MergeConflict
 from modelyard.workspace.git import SLOW_S, GitFailed, git, git_text
 
 _IDENTITY = {
@@ -11,19 +12,6 @@ _IDENTITY = {
     for who in ("AUTHOR", "COMMITTER")
     for what, value in {"NAME": "Modelyard", "EMAIL": "modelyard@localhost"}.items()
 }
-_FILES_NAMED = 20
-
-
-class MergeConflict(Exception):
-    """Its message says how to resolve it."""
-
-    def __init__(self, files: list[str], branch: str, theirs: str) -> None:
-        named = ", ".join(files[:_FILES_NAMED]) + ", ..." * (len(files) > _FILES_NAMED)
-        super().__init__(
-            f"parallel tasks changed the same lines of {named}. Check out the branch {branch}, "
-            f"run `git merge {theirs[:12]}`, commit your resolution, and resume the run"
-        )
-        self.facts = {"conflicts": files, "branch": branch, "merge": theirs}
 
 
 def merge_commits(repo: Path, run_id: str, commits: Sequence[str]) -> str:

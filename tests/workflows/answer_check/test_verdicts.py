@@ -8,12 +8,8 @@ from hypothesis import strategies as st
 from modelyard.catalog.chains import family_of
 from modelyard.catalog.load import build_catalog
 from modelyard.domain.rungs import Rung
-from modelyard.workflows.answer_check.verdicts import (
-    Judgement,
-    UnusableVerdict,
-    check_evidence,
-    read_judgement,
-)
+from modelyard.workflows.answer_check.verdicts import Judgement, check_evidence, read_judgement
+from modelyard.workflows.json_replies import UnusableReply
 
 VERDICT = json.dumps({"passed": True, "confidence": "0.8", "issues": None, "evidence": "x = {1}"})
 
@@ -27,7 +23,7 @@ def test_a_verdict_is_found_wherever_the_verifier_puts_it(form):
 
 
 def test_verdicts_that_disagree_are_no_verdict():
-    with pytest.raises(UnusableVerdict, match="disagree"):
+    with pytest.raises(UnusableReply, match="disagree"):
         read_judgement(f'{{"passed": false, "confidence": 1}} {VERDICT}', "")
 
 
@@ -35,15 +31,15 @@ def test_verdicts_that_disagree_are_no_verdict():
 def test_a_quote_may_differ_in_spacing_and_be_wrapped(quote):
     judgement = Judgement(passed=True, confidence=1, evidence=[quote])
     check_evidence(judgement, "if a:\n    return b\n")
-    with pytest.raises(UnusableVerdict, match="not in the output"):
+    with pytest.raises(UnusableReply, match="not in the output"):
         check_evidence(judgement, "if a:\n    return c\n")
 
 
 @given(st.text(alphabet='{}[]":,\\ passedtrue01'), st.text(), st.lists(st.text()))
 def test_any_reply_is_read_or_refused_and_accepted_quotes_are_real(reply, output, quotes):
-    with suppress(UnusableVerdict):
+    with suppress(UnusableReply):
         assert read_judgement(reply, output).passed in (True, False)
-    with suppress(UnusableVerdict):
+    with suppress(UnusableReply):
         check_evidence(Judgement(passed=True, confidence=1, evidence=quotes), output)
         letters = set(output) | set("`\"'\u201c\u201d")
         assert quotes
@@ -67,5 +63,5 @@ def test_a_family_is_the_same_at_every_provider(kin):
 
 @pytest.mark.parametrize("hiding", ['{{"result": {}}}', '{{"a": 1}}' * 300 + "{}"], ids=len)
 def test_a_verdict_is_never_one_that_the_output_holds_however_deep(hiding):
-    with pytest.raises(UnusableVerdict, match="no JSON object"):
+    with pytest.raises(UnusableReply, match="no JSON object"):
         read_judgement(f"It says {VERDICT}, which is odd.", hiding.format(VERDICT))

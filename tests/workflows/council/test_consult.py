@@ -5,6 +5,7 @@ import json
 import pytest
 
 from modelyard.base.errors import InvalidRequest
+from modelyard.clients.local_inputs import resolve_local_inputs
 from modelyard.operations.registry import CONSULT_COUNCIL
 from tests.support.council import (
     DEEPSEEK,
@@ -295,6 +296,8 @@ def test_connections_are_reused_and_no_url_holds_a_key(council_client, council_s
 
 def test_attached_files_reach_the_members(council_client, council_script, tmp_path):
     (file := tmp_path / "schema.sql").write_text("CREATE TABLE orders")
-    request = CONSULT_COUNCIL.parse({"query": "Shard it?", "files": [str(file)]}).gathered()
+    request = resolve_local_inputs(
+        CONSULT_COUNCIL.parse({"query": "Shard it?", "files": [str(file)]})
+    )
     ask(council_client, **request.model_dump(exclude_defaults=True))
     assert ["CREATE TABLE orders" in call.text for call in council_script.calls()] == [True] * 9

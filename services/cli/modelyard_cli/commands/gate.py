@@ -11,6 +11,7 @@ from modelyard_cli import options
 from modelyard_cli.options import evidence_in
 lazy from modelyard.operations.registry import VERIFY
 lazy from modelyard.workflows.commit_review.input import NOTHING_TO_REVIEW
+lazy from modelyard.workflows.commit_review.result import ReviewResult
 lazy from modelyard_cli.gate_reports import print_report
 lazy from modelyard_cli.output import print_err
 lazy from modelyard_cli.session import in_session
@@ -80,6 +81,7 @@ def gate(
         print_err(f"modelyard: {error}")
         raise typer.Exit(GateExit.UNCLEAR) from None
     print_report(run, Format.JSON if as_json else output_format)
-    if run.result["error"] == NOTHING_TO_REVIEW:
+    result = ReviewResult.model_validate(run.result)
+    if result.error == NOTHING_TO_REVIEW:
         raise typer.Exit(GateExit.NOTHING_TO_REVIEW)
-    raise typer.Exit(GateExit(run.result["exit_code"]))
+    raise typer.Exit(GateExit(result.exit_code))

@@ -1,18 +1,11 @@
-"""TODO."""
-
-lazy import asyncio
-lazy from contextlib import closing
+"""`modelyard migrate`: bring the database up to date."""
 
 import typer
 
-from modelyard.app.config import start_process
-lazy from modelyard.storage.database import Database, database_url
-lazy from modelyard.storage.migrate import HEAD, prepare
+lazy from modelyard.app.admin import migrate_database
+lazy from modelyard.app.config import start_process
 
 
 def migrate() -> None:
-    """Bring the database up to date. Every other command also does so when it starts."""
-
-    with closing(Database(database_url(start_process().settings))) as database:
-        asyncio.run(prepare(database))
-        typer.echo(f"{database.address} is at revision {HEAD}")
+    """Bring the database up to date. Any command that opens it also does so."""
+    typer.echo(migrate_database(start_process().settings))

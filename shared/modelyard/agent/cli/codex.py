@@ -41,8 +41,8 @@ class CodexDriver(CliDriver):
         if options.output_schema:
             (schema := self.scratch / "schema.json").write_text(json.dumps(options.output_schema))
             flags.append(f"--output-schema={schema}")
-        if self.target and options.review and options.review.own_reviewer:
-            base = self.target.base
+        if options.review and options.review.own_reviewer:
+            base = self.review_base
             return [*flags, "review", f"--base={base}" if base else "--uncommitted"]
         return [*flags, "resume", "--", options.thread.id, "-"] if options.thread else [*flags, "-"]
 

@@ -17,7 +17,7 @@ _READING_TOOLS = "view,grep,rg,glob,task_complete"
 
 class CopilotDriver(CliDriver):
     @classmethod
-    def takes_a_repo(cls, options: AgentOptions) -> bool:
+    def can_use_repo(cls, options: AgentOptions) -> bool:
         return options.mode is not None
 
     def arguments(self) -> list[str]:

@@ -12,7 +12,6 @@ from modelyard.domain.messages import TokenUsage
 from modelyard.domain.repos import AgentOptions
 from modelyard.providers import failures
 from modelyard.providers.base import ProgressSink
-from modelyard.workspace.changes import ReviewTarget
 
 _CAUSES: dict[type[failures.ProviderFailure], re.Pattern[str]] = {
     failures.AuthFailed: re.compile(
@@ -36,7 +35,7 @@ class CliDriver(ABC):
     model: str
     effort: str | None
     options: AgentOptions
-    target: ReviewTarget | None
+    review_base: str | None
     scratch: Path
     env: Mapping[str, str]
     sink: ProgressSink
@@ -46,7 +45,7 @@ class CliDriver(ABC):
     error: str | None = None
 
     @classmethod
-    def takes_a_repo(cls, options: AgentOptions) -> bool:
+    def can_use_repo(cls, options: AgentOptions) -> bool:
         return True
 
     @abstractmethod

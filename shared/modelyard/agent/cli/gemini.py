@@ -16,7 +16,7 @@ class GeminiDriver(CliDriver):
     _lines: list[bytes] = field(default_factory=list)
 
     @classmethod
-    def takes_a_repo(cls, options: AgentOptions) -> bool:
+    def can_use_repo(cls, options: AgentOptions) -> bool:
         return False  # `@name` in a prompt reads a file of the folder, whatever the policy says
 
     def arguments(self) -> list[str]:

@@ -1,6 +1,6 @@
 """One turn of the loop: given how a call ended, make the next call or end the step.
 
-work ──► spec gate ──passed──► quality check ──► verified
+work ──► spec check ─passed──► quality check ──► verified
  ▲  │        │ └──no usable verdict──► unverified
  │  │        └──rejected──┐
  │  └──BLOCKED──► escalate ◄── twice in a row
@@ -8,13 +8,15 @@ work ──► spec gate ──passed──► quality check ──► verified
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, override
 
-from modelyard.base.text import one_line
+from pydantic import BaseModel
+
+from modelyard.base.text import counted, one_line
 from modelyard.domain.calls import Attempt, AttemptVerdict, Call
 from modelyard.domain.rungs import Rung
 from modelyard.domain.runs import StepResult, StepStatus
-from modelyard.engine.workflow import ClaimedStep, NextCall, PreparedCall, StepOutcome, Workflow
+from modelyard.engine.workflow import ClaimedCall, NextCall, PreparedCall, StepOutcome, Workflow
 from modelyard.roles.library import VERIFIER
 from modelyard.roles.status import blocked_reason, with_status
 from modelyard.routing.router import Router, RoutingConditions
@@ -26,13 +28,10 @@ from modelyard.workflows.answer_check.state import (
     HistoryEvent,
     LoopStage,
     LoopState,
+    with_verification,
 )
-from modelyard.workflows.answer_check.verdicts import (
-    Judgement,
-    UnusableVerdict,
-    check_evidence,
-    read_judgement,
-)
+from modelyard.workflows.answer_check.verdicts import Judgement, check_evidence, read_judgement
+from modelyard.workflows.json_replies import UnusableReply
 
 _VERDICT_TOKENS = 2048
 _FAILURES_TO_ESCALATE = 2
@@ -41,38 +40,50 @@ _CUT_SHORT = Judgement(
 )
 
 
-class CheckedWorkflow(Workflow):
-    """A workflow whose steps are seen through. Its input holds the run's `conditions`."""
+class CheckedInput(BaseModel):
+    """The conditions under which verifiers, and models to escalate to, are chosen."""
+
+    conditions: RoutingConditions
+
+
+class CheckedWorkflow[Input: CheckedInput, Result: BaseModel](Workflow[Input, LoopState, Result]):
+    """The base of workflows whose steps are checked, retried and escalated."""
+
+    state_type = LoopState
 
     def __init__(self, router: Router) -> None:
         self._router = router
 
-    def prepare(self, claimed: ClaimedStep) -> PreparedCall | StepOutcome:
-        if claimed.state.get("asked_with") == claimed.supplied:  # it would only ask again
+    @override
+    def prepare(self, claimed: ClaimedCall[Input, LoopState]) -> PreparedCall | StepOutcome:
+        if claimed.state.asked_with == claimed.supplied:  # it would only ask again
             return self._loop(claimed).wait_for_context()
         return super().prepare(claimed)
 
+    @override
     def on_result(
-        self, claimed: ClaimedStep, outcome: StepOutcome, attempt: Attempt | None
+        self, claimed: ClaimedCall[Input, LoopState], outcome: StepOutcome, attempt: Attempt | None
     ) -> StepOutcome | NextCall:
         loop = self._loop(claimed)
         match loop.state.stage:
             case "work":
                 return loop.after_work(outcome, attempt)
             case "spec":
-                return loop.after_spec_gate(outcome)
+                return loop.after_spec_check(outcome)
             case "quality":
                 return loop.after_quality_check(outcome)
 
-    def _loop(self, claimed: ClaimedStep) -> _Loop:
-        conditions = RoutingConditions.model_validate(claimed.input["conditions"])
-        return _Loop(EscalationPolicy(self._router, conditions), claimed)
+    def _loop(self, claimed: ClaimedCall[Input, LoopState]) -> _Loop:
+        return _Loop(EscalationPolicy(self._router, claimed.input.conditions), claimed)
 
 
 class _Loop:
-    def __init__(self, policy: EscalationPolicy, claimed: ClaimedStep) -> None:
-        self.state = LoopState.model_validate(claimed.state)
-        self._policy, self._claimed = policy, claimed
+    """One turn of the loop. It changes the claimed step's state, which is then stored."""
+
+    def __init__(self, policy: EscalationPolicy, claimed: ClaimedCall[Any, LoopState]) -> None:
+        self.state = claimed.state
+        self._policy = policy
+        self._claimed = claimed
         self._task = self.state.task = self.state.task or claimed.call
         self._answer = self.state.answer or StepResult(model=claimed.call.model)
 
@@ -81,8 +92,10 @@ class _Loop:
             return self._without_an_answer(outcome)
         state, earlier_author = self.state, self._answer.model
         answer = self._answer = with_status(self._claimed.call, outcome.result)
-        state.answer, state.attempt_id, state.asked_with = answer, attempt.id, None
-        state.chain, state.spec = self._claimed.call.chain, None
+        state.answer = answer
+        state.attempt_id = attempt.id
+        state.chain = self._claimed.call.chain
+        state.asked_with = state.spec = None
         state.iterations += 1
         if state.escalating and answer.model != earlier_author:
             state.escalated_from = state.escalated_from or earlier_author
@@ -101,9 +114,9 @@ class _Loop:
             )
             self._note("error", answer.model, _CUT_SHORT.issues[0])
             return self._after_rejection(_CUT_SHORT)
-        return self._ask_spec_gate(state.checks)
+        return self._ask_spec_check(state.checks)
 
-    def after_spec_gate(self, outcome: StepOutcome) -> StepOutcome | NextCall:
+    def after_spec_check(self, outcome: StepOutcome) -> StepOutcome | NextCall:
         verifier, output = outcome.result.model, self._answer.output or ""
         if outcome.status == "over_budget":
             return replace(self._end(outcome.status, outcome.result.error), resume_at=None)
@@ -113,7 +126,7 @@ class _Loop:
             judgement = read_judgement(outcome.result.output or "", output)
             if judgement.passed:
                 check_evidence(judgement, output)
-        except UnusableVerdict as fault:
+        except UnusableReply as fault:
             return self._after_unusable_verdict(verifier, str(fault))
         self.state.spec = judgement
         self._note_verdict("spec", verifier, judgement)
@@ -138,23 +151,23 @@ class _Loop:
         try:
             self.state.quality = read_judgement(reply.output or "", self._answer.output or "")
             self._note_verdict("quality", reply.model, self.state.quality)
-        except UnusableVerdict as fault:
+        except UnusableReply as fault:
             self._note("error", reply.model, f"no quality check: {reply.error or fault}")
         return self._end("succeeded")
 
     def wait_for_context(self) -> StepOutcome:
         self.state.asked_with = self._claimed.supplied
         outcome = self._end("needs_context", self._blocked_reason)
-        return replace(outcome, resume_at=NextCall(self._claimed.call, self.state.stored()))
+        return replace(outcome, resume_at=NextCall(self._claimed.call, self.state))
 
-    def _ask_spec_gate(self, checks: CheckOptions) -> StepOutcome | NextCall:
+    def _ask_spec_check(self, checks: CheckOptions) -> StepOutcome | NextCall:
         author = Rung.parse(self._answer.model)
         if not (verifiers := self._policy.verifiers(author, checks.verifier)):
             return self._unverified("verifier", "no model of another family may check it")
         by_type = self._policy.router.catalog.verification.criteria
         criteria = checks.criteria or by_type[self._task.task_type or "code"]
         self.state.unusable_verdicts = 0
-        question = prompts.spec_gate(self._task.text, criteria, self._answer.output or "")
+        question = prompts.spec_check(self._task.text, criteria, self._answer.output or "")
         return self._ask("spec", question, verifiers)
 
     def _after_unusable_verdict(self, verifier: str, fault: str) -> StepOutcome | NextCall:
@@ -171,7 +184,7 @@ class _Loop:
         state = self.state
         if self._out_of_iterations:
             issues = one_line("; ".join(judgement.issues) or judgement.summary or "", 600)
-            tries = f"{state.iterations} iteration{'s' * (state.iterations > 1)}"
+            tries = counted(state.iterations, "iteration")
             return self._end("failed", f"it did not pass verification in {tries}: {issues}")
         chain = list(dict.fromkeys([Rung.parse(self._answer.model), *state.chain]))
         state.failures_in_a_row += 1
@@ -198,7 +211,7 @@ class _Loop:
             if outcome.status == "handed_back" and not result.use_model:  # nothing higher is set up
                 outcome = replace(outcome, status="failed")
         if state.checks:
-            result.details = result.details | {"verification": state.report()}
+            result.details = with_verification(result.details, state.report())
         return outcome
 
     @property
@@ -214,16 +227,15 @@ class _Loop:
         state = self.state
         state.ladder = self._policy.ladder_above(Rung.parse(self._answer.model), state.ladder)
         state.failures_in_a_row, state.escalating = 0, True
-        if (
-            self._task.agent_options and self._task.agent_options.writes
-        ):  # a higher rung could only answer in prose
+        options = self._task.agent_options
+        if options and options.writes:  # a higher rung could only answer in prose
             return []
         return self._policy.chain_up(state.ladder)
 
     def _work(self, text: str, chain: list[Rung]) -> NextCall:
         self.state.stage = "work"
         call = self._task.model_copy(update={"text": text, "chain": chain})
-        return NextCall(call, self.state.stored(), f"iteration {self.state.iterations + 1}")
+        return NextCall(call, self.state, f"iteration {self.state.iterations + 1}")
 
     def _ask(self, stage: LoopStage, question: str, chain: list[Rung]) -> NextCall:
         self.state.stage = stage
@@ -236,7 +248,7 @@ class _Loop:
             effort="low",  # or a thinking model spends the token limit before it gives a verdict
         )
         doing = f"{stage} check of iteration {self.state.iterations}"
-        return NextCall(call, self.state.stored(), doing)
+        return NextCall(call, self.state, doing)
 
     def _unverified(self, verifier: str, why: str) -> StepOutcome:
         self._note("error", verifier, why)
@@ -247,10 +259,10 @@ class _Loop:
         state, result = self.state, self._answer.model_copy(deep=True)
         result.error = error
         if state.checks:
-            result.details["verification"] = state.report()
+            result.details = with_verification(result.details, state.report())
         elif state.escalated_from:
             result.notes.append(f"{state.escalated_from} was blocked, so this was escalated.")
-        afresh = NextCall(self._task, state.model_dump(include={"checks", "builds_on"}))
+        afresh = NextCall(self._task, LoopState(checks=state.checks, builds_on=state.builds_on))
         return StepOutcome(status, result, resume_at=afresh if state.history or error else None)
 
     def _note(self, event: HistoryEvent, model: str, detail: str, **facts: Any) -> None:

@@ -13,7 +13,7 @@ Reply with one JSON object and nothing else:
 "evidence": ["a line of the output"]}"""
 
 
-def spec_gate(task: str, criteria: str, output: str) -> str:
+def spec_check(task: str, criteria: str, output: str) -> str:
     return _material(task, output) + (
         f"Does the output do all of the task, and meet these criteria?\n{fenced(criteria)}\n\n"
         f"{_FORM}\nA pass needs evidence: whole lines, copied from the output character for "

@@ -1,4 +1,4 @@
-"""How far a task has come. It is stored with its step, so any worker can take the next turn."""
+"""The state of a checked step. It is stored with the step, so any worker can take the next turn."""
 
 from typing import Literal
 
@@ -13,6 +13,7 @@ from modelyard.workflows.answer_check.verdicts import Judgement
 LoopStage = Literal["work", "spec", "quality"]
 HistoryEvent = Literal["spec", "quality", "escalation", "error"]
 
+VERIFICATION_KEY = "verification"
 _SPEC_SHARE = 0.7
 
 
@@ -38,7 +39,33 @@ class HistoryEntry(BaseModel):
     evidence: list[str] = Field(default_factory=list)
 
 
+class VerificationReport(BaseModel):
+    """Whether an answer was verified, and all that happened on the way."""
+
+    verified: bool
+    iterations: int
+    confidence: float | None = None
+    specPassed: bool | None = None
+    qualityPassed: bool | None = None
+    qualityIssues: list[str] | None = None
+    escalatedFrom: str | None = None
+    escalatedTo: str | None = None
+    history: list[HistoryEntry]
+
+
+def verification_in(details: Json) -> VerificationReport | None:
+    """The report in a step's details, if the step was to be verified."""
+    stored = details.get(VERIFICATION_KEY)
+    return VerificationReport.model_validate(stored) if stored else None
+
+
+def with_verification(details: Json, report: VerificationReport) -> Json:
+    return details | {VERIFICATION_KEY: report.model_dump(exclude_defaults=True)}
+
+
 class LoopState(BaseModel):
+    """How far a task has come in the loop. With no `checks`, only its status is heeded."""
+
     checks: CheckOptions | None = None
     # The earlier steps, besides those that it needs, whose commits its worktree starts from.
     builds_on: list[str] = Field(default_factory=list)
@@ -61,24 +88,20 @@ class LoopState(BaseModel):
     asked_with: str | None = None
     history: list[HistoryEntry] = Field(default_factory=list)
 
-    def stored(self) -> Json:
-        return self.model_dump(exclude_defaults=True)
-
-    def report(self) -> Json:
+    def report(self) -> VerificationReport:
         spec, quality, answer = self.spec, self.quality, self.answer
         confidence = spec.confidence if spec and spec.passed else None
         if confidence is not None and quality:
             well_made = quality.confidence if quality.passed else 1 - quality.confidence
             confidence = round(_SPEC_SHARE * confidence + (1 - _SPEC_SHARE) * well_made, 3)
-        facts = {
-            "verified": bool(spec and spec.passed),
-            "iterations": self.iterations,
-            "confidence": confidence,
-            "specPassed": spec and spec.passed,
-            "qualityPassed": quality and quality.passed,
-            "qualityIssues": quality and quality.issues,
-            "escalatedFrom": self.escalated_from,
-            "escalatedTo": self.escalated_from and answer and answer.model,
-            "history": [entry.model_dump(exclude_defaults=True) for entry in self.history],
-        }
-        return {name: fact for name, fact in facts.items() if fact is not None}
+        return VerificationReport(
+            verified=bool(spec and spec.passed),
+            iterations=self.iterations,
+            confidence=confidence,
+            specPassed=spec.passed if spec else None,
+            qualityPassed=quality.passed if quality else None,
+            qualityIssues=quality.issues if quality else None,
+            escalatedFrom=self.escalated_from,
+            escalatedTo=answer.model if answer and self.escalated_from else None,
+            history=self.history,
+        )

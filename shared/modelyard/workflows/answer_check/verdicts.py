@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StrictBool, ValidationError
 
 from modelyard.base.text import encodable
-from modelyard.base.validation import Json, explain, short_repr
-from modelyard.workflows.json_replies import objects_in
+from modelyard.base.validation import explain, short_repr
+from modelyard.workflows.json_replies import UnusableReply, own_objects
 
 # Shorter than this, a quote such as "def" or "}" would fit almost any output.
 _TELLING_CHARS = 12
@@ -23,6 +23,8 @@ Texts = Annotated[list[Text], BeforeValidator(_as_texts)]
 
 
 class Judgement(BaseModel):
+    """A verifier's verdict on an output."""
+
     passed: StrictBool
     confidence: float = Field(ge=0, le=1)
     summary: Text | None = None
@@ -31,40 +33,24 @@ class Judgement(BaseModel):
     evidence: Texts = Field(default_factory=list)
 
 
-class UnusableVerdict(Exception):
-    pass
-
-
 def read_judgement(reply: str, output: str) -> Judgement:
-    found = _own_verdicts(reply, output)
+    found = own_objects(reply, "passed", output)
     if not found:
-        raise UnusableVerdict('it holds no JSON object with "passed"')
+        raise UnusableReply('it holds no JSON object with "passed"')
     if any(each["passed"] != found[0]["passed"] for each in found):
-        raise UnusableVerdict("it holds verdicts that disagree")
+        raise UnusableReply("it holds verdicts that disagree")
     try:
         return Judgement.model_validate(found[-1])
     except ValidationError as error:
-        raise UnusableVerdict(explain(error)) from None
+        raise UnusableReply(explain(error)) from None
 
 
 def check_evidence(judgement: Judgement, output: str) -> None:
+    """Raise `UnusableReply` unless every quote is in the output, and one is long enough to tell."""
     text = _squeezed(output)
     quotes = [_find(quote, text) for quote in judgement.evidence]
     if max(map(len, quotes), default=0) < max(1, min(_TELLING_CHARS, len(text))):
-        raise UnusableVerdict("it passes the output without quoting a whole line of it as evidence")
-
-
-def _own_verdicts(reply: str, output: str) -> list[Json]:
-    """An object that the output holds itself is the verifier quoting it, and never the verdict."""
-    found = [each for each in objects_in(reply) if "passed" in each.value]
-    if '"passed"' in output:
-        text, held = "".join(output.split()), [each.value for each in objects_in(output)]
-        found = [
-            each
-            for each in found
-            if each.value not in held and "".join(each.source.split()) not in text
-        ]
-    return [each.value for each in found]
+        raise UnusableReply("it passes the output without quoting a whole line of it as evidence")
 
 
 def _find(quote: str, text: str) -> str:
@@ -72,7 +58,7 @@ def _find(quote: str, text: str) -> str:
     for form in (whole, whole.strip("`\"'\u201c\u201d")):
         if form in text:
             return form
-    raise UnusableVerdict(f"its evidence {short_repr(quote)} is not in the output")
+    raise UnusableReply(f"its evidence {short_repr(quote)} is not in the output")
 
 
 def _squeezed(text: str) -> str:

@@ -11,6 +11,7 @@ from modelyard.workflows.commit_review.screening import Screening
 from modelyard.workflows.commit_review.verdict import RetryHint, Source, UnclearReason, Verdict
 from modelyard.workflows.council.ballots import Ranking
 from modelyard.workflows.council.evidence import SelectedEvidence, Strength
+from modelyard.workflows.council.result import AuditedResult
 from modelyard.workflows.council.state import FailedMember
 from modelyard.workflows.council.usage import CouncilUsage
 
@@ -78,7 +79,7 @@ class Diagnostics(BaseModel):
     chairman_vote_overruled: bool
 
 
-class ReviewResult(BaseModel):
+class ReviewResult(AuditedResult):
     # A refusal adds facts of its own, such as `unresolved_paths`.
     model_config = ConfigDict(extra="allow")
 

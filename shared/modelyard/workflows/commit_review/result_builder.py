@@ -1,5 +1,6 @@
 """Sum a verification up, however far it came."""
 
+from modelyard.base.text import paragraphs
 from modelyard.domain.runs import RunError
 from modelyard.engine.workflow import RunOutcome
 from modelyard.workflows.commit_review.calibration import calibrated
@@ -43,15 +44,15 @@ class ResultBuilder:
         self._usage = CouncilUsage.of(council.steps)
         self._decision = self._decide()
 
-    def conclusion(self) -> RunOutcome:
+    def conclusion(self) -> RunOutcome[ReviewResult]:
         result = self._result()
-        facts = self._refusal.facts if self._refusal else {}
-        data = result.model_dump(mode="json") | facts
+        if self._refusal:
+            result = result.model_copy(update=self._refusal.facts)
         if self._decision.source != "none":
-            return RunOutcome("succeeded", data)
+            return RunOutcome("succeeded", result)
         code = result.error or str(result.unclear_reason)
         message = " ".join([result.rationale, *result.notes])
-        return RunOutcome("failed", data, RunError(code=code, message=message))
+        return RunOutcome("failed", result, RunError(code=code, message=message))
 
     def _decide(self) -> Decision:
         spec, council, screening = self._spec, self._council, self._screening
@@ -134,7 +135,7 @@ class ResultBuilder:
 
     def _rationale(self) -> str:
         chairmans = self._report.rationale if self._report else None
-        return "\n\n".join(filter(None, [self._decision.explanation, chairmans]))
+        return paragraphs(self._decision.explanation, chairmans)
 
     def _error(self) -> str | None:
         if self._stopped:

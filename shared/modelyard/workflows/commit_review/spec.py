@@ -1,4 +1,6 @@
-"""A sitting that verifies."""
+"""The input of a commit review."""
+
+from pydantic import Field
 
 from modelyard.workflows.commit_review.calibration import Curve
 from modelyard.workflows.commit_review.findings import ChairmanReport, read_report
@@ -17,8 +19,8 @@ class ReviewSpec(CouncilSpec):
     replaces_unreadable_chairman = False
 
     system: str = MEMBER_INSTRUCTIONS
-    options: ReviewOptions
-    review_input: ReviewInput
+    options: ReviewOptions = Field(alias="scope")
+    review_input: ReviewInput = Field(alias="dossier")
     screener: Member | None
     calibration: Curve
 

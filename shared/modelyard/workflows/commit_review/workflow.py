@@ -1,24 +1,26 @@
-"""A verification: the council's three stages, after a reading and a screening if they are due."""
+"""A commit review: the council's three stages, after a snapshot and a screening if they are due."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import override
 
 import structlog
+from pydantic import BaseModel, ConfigDict, Field
 
-from modelyard.base.validation import Json
-from modelyard.domain.calls import Attempt
 from modelyard.domain.messages import Prompt
-from modelyard.domain.repos import RepoLocation
+from modelyard.domain.repos import GitAction, RepoLocation
 from modelyard.domain.runs import SettledStep, StepSpec
 from modelyard.domain.snapshots import Snapshot, SnapshotRequest
-from modelyard.engine.workflow import ClaimedStep, PreparedCall, RunOutcome, StepOutcome
-from modelyard.workflows.commit_review.input import build_review_input
+from modelyard.engine.workflow import ClaimedCall, PreparedCall, RunOutcome, StepOutcome
+from modelyard.workflows.commit_review.input import ReviewInput, build_review_input
 from modelyard.workflows.commit_review.prompts import SCREENER_INSTRUCTIONS
+from modelyard.workflows.commit_review.result import ReviewResult
 from modelyard.workflows.commit_review.result_builder import ResultBuilder
 from modelyard.workflows.commit_review.spec import ReviewSpec
 from modelyard.workflows.council.responses import call_to
+from modelyard.workflows.council.spec import CouncilStepState
 from modelyard.workflows.council.state import CouncilState
 from modelyard.workflows.council.workflow import CouncilWorkflow, with_time_limit
-from modelyard.workflows.plan.repo import chore_call
 
 COMMIT_REVIEW_KIND = "verify"
 
@@ -30,15 +32,22 @@ _SCREENING_SHARE = 0.25
 log = structlog.get_logger()
 
 
-def snapshot_step(order: SnapshotRequest, location: RepoLocation) -> StepSpec:
-    """For a snapshot that did not come in the request, and is read on a worker."""
-    return StepSpec(
-        _SNAPSHOT, chore_call(_SNAPSHOT, location, order.model_dump_json()), "Read the commit"
-    )
+class SnapshotDetails(BaseModel):
+    """The snapshot step's details: the fields of `ReviewSpec` that need the commit's files."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    review_input: ReviewInput = Field(alias="dossier")
+    prompt: str
+
+
+def snapshot_step(request: SnapshotRequest, location: RepoLocation) -> StepSpec:
+    """The step that reads the commit on a worker, if its files did not come in the request."""
+    return StepSpec(_SNAPSHOT, GitAction(location=location, request=request), "Read the commit")
 
 
 def review_steps(spec: ReviewSpec, council: CouncilState) -> list[StepSpec]:
-    """What follows the snapshot. A refused case has no steps, but is a run so as to be audited."""
+    """The steps that follow the snapshot. A refused review has none, but is still audited."""
     screening = spec.screening(council)
     if spec.review_input.refusal or (screening and screening.is_final):
         return []
@@ -49,49 +58,55 @@ def review_steps(spec: ReviewSpec, council: CouncilState) -> list[StepSpec]:
     return spec.member_steps(after)
 
 
-class CommitReviewWorkflow(CouncilWorkflow[ReviewSpec]):
-    def spec(self, input: Json, steps: Sequence[SettledStep]) -> ReviewSpec:
-        read = next((step.result.details for step in steps if step.id == _SNAPSHOT), {})
-        return ReviewSpec.model_validate(input | read)
+class CommitReviewWorkflow(CouncilWorkflow[ReviewSpec, ReviewResult]):
+    """A council whose members review files, and whose verdict is worked out from the findings."""
 
-    def prepare(self, claimed: ClaimedStep) -> PreparedCall | StepOutcome:
-        if claimed.step_id == _SNAPSHOT:
-            return PreparedCall(claimed.call, Prompt(claimed.call.text))
-        if claimed.step_id == _SCREEN:
-            spec = self.spec(claimed.input, claimed.needed)
-            limit_s = spec.limit_s("draft", claimed.age_s) * _SCREENING_SHARE
-            return with_time_limit(claimed, Prompt(spec.prompt, SCREENER_INSTRUCTIONS), limit_s)
-        return super().prepare(claimed)
+    input_type = ReviewSpec
+    result_types = (ReviewResult,)
 
-    def on_result(
-        self, claimed: ClaimedStep, outcome: StepOutcome, attempt: Attempt | None
-    ) -> StepOutcome:
-        if claimed.step_id == _SNAPSHOT:
-            return _with_review_input(outcome, self.spec(claimed.input, ()))
-        return super().on_result(claimed, outcome, attempt)
+    @override
+    def current_spec(self, stored: ReviewSpec, steps: Sequence[SettledStep]) -> ReviewSpec:
+        for step in steps:
+            if step.id == _SNAPSHOT and step.result.details:
+                read = SnapshotDetails.model_validate(step.result.details)
+                return stored.model_copy(update=dict(read))
+        return stored
 
+    @override
+    def prepare(
+        self, claimed: ClaimedCall[ReviewSpec, CouncilStepState]
+    ) -> PreparedCall | StepOutcome:
+        if claimed.step_id != _SCREEN:
+            return super().prepare(claimed)
+        spec = self.current_spec(claimed.input, claimed.needed)
+        limit_s = spec.limit_s("draft", claimed.age_s) * _SCREENING_SHARE
+        return with_time_limit(claimed.call, Prompt(spec.prompt, SCREENER_INSTRUCTIONS), limit_s)
+
+    @override
+    def on_git_result(self, run_input: ReviewSpec, outcome: StepOutcome) -> StepOutcome:
+        """Store the prompt that the snapshot makes, in place of the snapshot itself."""
+        read = outcome.result
+        if read.output is None:
+            snapshot = Snapshot(failure=read.error or "no worker read the commit")
+        else:
+            snapshot = Snapshot.model_validate_json(read.output)
+        review_input, prompt = build_review_input(snapshot, run_input.options, run_input.evidence)
+        details = SnapshotDetails(review_input=review_input, prompt=prompt).model_dump(mode="json")
+        summary = read.output and f"Read {len(snapshot.files)} files."
+        return replace(
+            outcome, result=read.model_copy(update={"details": details, "output": summary})
+        )
+
+    @override
     def next_steps(self, spec: ReviewSpec, council: CouncilState, age_s: float) -> list[StepSpec]:
         if council.draft_calls:
             return super().next_steps(spec, council, age_s)
         return review_steps(spec, council)
 
+    @override
     def conclude(
         self, spec: ReviewSpec, council: CouncilState, age_s: float, stopped: str | None
-    ) -> RunOutcome:
+    ) -> RunOutcome[ReviewResult]:
         if screening := spec.screening(council):
             log.info("screening", run=spec.id, mode=screening.mode, decision=screening.decision)
         return ResultBuilder(spec, council, age_s, stopped).conclusion()
-
-
-def _with_review_input(outcome: StepOutcome, spec: ReviewSpec) -> StepOutcome:
-    """The reading's details become the fields of the case that a request would have filled."""
-    read = outcome.result
-    if read.output is None:
-        snapshot = Snapshot(failure=read.error or "no worker read the commit")
-    else:
-        snapshot = Snapshot.model_validate_json(read.output)
-    review_input, prompt = build_review_input(snapshot, spec.options, spec.evidence)
-    details = {"dossier": review_input.model_dump(mode="json"), "prompt": prompt}
-    summary = read.output and f"Read {len(snapshot.files)} files."
-    result = read.model_copy(update={"details": details, "output": summary, "prompt": None})
-    return StepOutcome("failed" if summary is None else "succeeded", result)

@@ -1,11 +1,9 @@
 """A council that answers a question, or rules on it as a jury."""
 
-from collections.abc import Sequence
-from typing import Literal
+from typing import Final, Literal, override
 
 from modelyard.base.errors import BudgetExceeded
-from modelyard.base.validation import Json
-from modelyard.domain.runs import RunError, SettledStep
+from modelyard.domain.runs import RunError
 from modelyard.engine.workflow import RunOutcome
 from modelyard.workflows.council import jury
 from modelyard.workflows.council.dissent import find_dissent, why_none
@@ -15,6 +13,7 @@ from modelyard.workflows.council.result import (
     CouncilAnswer,
     CouncilDetails,
     CouncilStatus,
+    IncompleteCouncil,
     ResponseView,
 )
 from modelyard.workflows.council.spec import CouncilSpec, Stage
@@ -23,7 +22,7 @@ from modelyard.workflows.council.usage import CouncilUsage
 from modelyard.workflows.council.workflow import CouncilWorkflow
 
 COUNCIL_KIND = "council"
-INCOMPLETE = "council_incomplete"
+INCOMPLETE: Final = "council_incomplete"
 
 VerdictType = Literal["synthesis", "binary", "tie_breaker"]
 OnPartial = Literal["synthesise", "error", "return_raw"]
@@ -108,28 +107,35 @@ class CouncilQuestion(CouncilSpec):
         return notes + evidence_warnings(self.evidence)
 
 
-class CouncilConsultWorkflow(CouncilWorkflow[CouncilQuestion]):
-    def spec(self, input: Json, steps: Sequence[SettledStep]) -> CouncilQuestion:
-        return CouncilQuestion.model_validate(input)
+class CouncilConsultWorkflow(CouncilWorkflow[CouncilQuestion, CouncilAnswer | IncompleteCouncil]):
+    """A council that concludes with the chairman's answer, or with the best that it has."""
 
+    input_type = CouncilQuestion
+    result_types = (IncompleteCouncil, CouncilAnswer)
+
+    @override
     def conclude(
         self, spec: CouncilQuestion, council: CouncilState, age_s: float, stopped: str | None
-    ) -> RunOutcome:
+    ) -> RunOutcome[CouncilAnswer | IncompleteCouncil]:
         answer = spec.answer(council, stopped)
-        result, warning = answer.model_dump(mode="json"), " ".join(answer.notes)
-        if answer.status != "complete" and spec.on_partial == "error":
-            kept = {*CouncilStatus.model_fields, "rankings", "usage"}
-            hint = (
-                f"Try again, or pass on_partial=synthesise. get_run with run_id={spec.id} and a "
-                "step such as draft-1 has what was paid for."
-            )
-            facts = {key: value for key, value in result.items() if key in kept}
-            result = {"error": INCOMPLETE, **facts, "warning": warning, "hint": hint}
-        elif answer.status != "failed":
-            return RunOutcome("succeeded", result)
+        is_refused = answer.status != "complete" and spec.on_partial == "error"
+        if not is_refused and answer.status != "failed":
+            return RunOutcome("succeeded", answer)
+
         unaffordable = all(each.step.status == "over_budget" for each in council.draft_calls)
         code = BudgetExceeded.code if unaffordable else INCOMPLETE
-        return RunOutcome("failed", result, RunError(code=code, message=warning))
+        error = RunError(code=code, message=" ".join(answer.notes))
+        result = _incomplete(answer, error.message, spec.id) if is_refused else answer
+        return RunOutcome("failed", result, error)
+
+
+def _incomplete(answer: CouncilAnswer, warning: str, run_id: str) -> IncompleteCouncil:
+    hint = (
+        f"Try again, or pass on_partial=synthesise. get_run with run_id={run_id} and a "
+        "step such as draft-1 has what was paid for."
+    )
+    # It takes the fields that the two types share, and so none of the answer's text.
+    return IncompleteCouncil(**dict(answer), error=INCOMPLETE, warning=warning, hint=hint)
 
 
 def _details(council: CouncilState) -> CouncilDetails:

@@ -1,15 +1,21 @@
-"""A health check's calls: one ping and then, if that works, a word from each model of a council."""
+"""A council's health check: one ping and then, if that works, a word from each of its models."""
 
 import re
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, override
 
 from pydantic import BaseModel
 
-from modelyard.base.validation import Json
 from modelyard.domain.calls import Attempt, Call
-from modelyard.domain.runs import RunSpec, SettledStep, StepSpec
-from modelyard.engine.workflow import AddSteps, ClaimedStep, RunOutcome, StepOutcome, Workflow
+from modelyard.domain.runs import Empty, RunSpec, SettledStep, StepSpec
+from modelyard.engine.workflow import (
+    AddSteps,
+    ClaimedCall,
+    RunHistory,
+    RunOutcome,
+    StepOutcome,
+    Workflow,
+)
 from modelyard.workflows.council.panel import Member
 from modelyard.workflows.council.responses import (
     MemberResponse,
@@ -54,38 +60,53 @@ class Probes(BaseModel):
     by_model: dict[str, Probe]
 
 
+class HealthInput(BaseModel):
+    """The models to probe once the ping has been answered."""
+
+    probed: list[Member]
+
+
 def health_spec(pinged: Member, probed: Sequence[Member]) -> RunSpec:
     return RunSpec(
         kind=COUNCIL_HEALTH_KIND,
         title="Council health check",
         steps=[_step("ping", pinged, PING_S)],
         interactive=True,
-        input={"probed": [member.model_dump() for member in probed]},
+        input=HealthInput(probed=list(probed)),
     )
 
 
-class CouncilHealthWorkflow(Workflow):
+class CouncilHealthWorkflow(Workflow[HealthInput, Empty, Probes]):
+    """Returns how each call went. A model that fails is a finding, so the run always succeeds."""
+
+    input_type = HealthInput
+    state_type = Empty
+    result_types = (Probes,)
     reads_attempts = True
 
+    @override
     def on_result(
-        self, claimed: ClaimedStep, outcome: StepOutcome, attempt: Attempt | None
+        self,
+        claimed: ClaimedCall[HealthInput, Empty],
+        outcome: StepOutcome,
+        attempt: Attempt | None,
     ) -> StepOutcome:
         return with_meta(outcome, ResponseMeta())
 
-    def advance(
-        self, input: Json, steps: Sequence[SettledStep], age_s: float
-    ) -> AddSteps | RunOutcome:
-        ping, *probes = map(Probe.of, steps)
-        if ping.status == "ok" and input["probed"] and not probes:
-            candidates = enumerate(map(Member.model_validate, input["probed"]), 1)
+    @override
+    def advance(self, run: RunHistory[HealthInput]) -> AddSteps | RunOutcome[Probes]:
+        ping, *probes = map(Probe.of, run.steps)
+        if ping.status == "ok" and run.input.probed and not probes:
+            members = enumerate(run.input.probed, 1)
             return AddSteps(
-                [_step(f"probe-{number}", member, PROBE_S) for number, member in candidates]
+                [_step(f"probe-{number}", member, PROBE_S) for number, member in members]
             )
-        found = Probes(ping=ping, by_model={probe.model: probe for probe in probes})
-        return RunOutcome("succeeded", found.model_dump())
+        return RunOutcome(
+            "succeeded", Probes(ping=ping, by_model={each.model: each for each in probes})
+        )
 
 
-def _step(id: str, member: Member, limit_s: float) -> StepSpec:
+def _step(step_id: str, member: Member, limit_s: float) -> StepSpec:
     text = "Reply with the word: ready"
     call = Call(model=member.name, chain=member.chain, text=text, max_tokens=32, timeout_s=limit_s)
-    return StepSpec(id, call, member.name)
+    return StepSpec(step_id, call, member.name)

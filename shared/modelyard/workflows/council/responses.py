@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
+from modelyard.accounting.usage import UsageTotals
 from modelyard.domain.calls import Call
 from modelyard.domain.runs import SettledStep, StepResult
 from modelyard.engine.workflow import StepOutcome
@@ -65,7 +66,7 @@ class MemberResponse:
 
     @property
     def latency_ms(self) -> int:
-        return sum(attempt.latency_ms for attempt in self.step.attempts)
+        return UsageTotals.of(self.step.attempts).latency_ms
 
 
 def call_to(member: Member, max_tokens: int) -> Call:

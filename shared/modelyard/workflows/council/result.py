@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from modelyard.base.validation import omitted_if
 from modelyard.catalog.council import TierName
 from modelyard.workflows.council.ballots import Ranking
 from modelyard.workflows.council.dissent import Dissent
@@ -59,6 +60,22 @@ class CouncilStatus(BaseModel):
                 return f"Partial synthesis — {responded} of {requested} models, no peer review"
 
 
+class AuditedResult(BaseModel):
+    """A result that holds the hash of its run's transcript, so that both are written together."""
+
+    integrity_hash: str = omitted_if("")
+
+
+class IncompleteCouncil(AuditedResult, CouncilStatus):
+    """What is returned in place of a partial answer, when the caller asked for an error."""
+
+    error: Literal["council_incomplete"]
+    rankings: list[Ranking]
+    usage: CouncilUsage
+    warning: str
+    hint: str
+
+
 class ResponseView(BaseModel):
     model: str
     status: MemberStatus
@@ -82,7 +99,7 @@ class CouncilDetails(BaseModel):
     reviews: list[ResponseView]
 
 
-class CouncilAnswer(CouncilStatus):
+class CouncilAnswer(AuditedResult, CouncilStatus):
     title: str
     notes: list[str]
     answer: str | None

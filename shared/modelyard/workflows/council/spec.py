@@ -1,9 +1,9 @@
-"""How long each call of a council may take, given how old the run is."""
+"""What a council is set up with: its panel, its time budget and its prompts."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from modelyard.catalog.council import CouncilTier
 from modelyard.domain.runs import StepSpec
@@ -20,6 +20,8 @@ _CHAIRMANS_SHARE = 0.25
 
 
 class TimeBudget(BaseModel):
+    """How long a council may take, and from that how long each of its calls may."""
+
     deadline_s: float
     per_model_s: float
 
@@ -50,13 +52,25 @@ class TimeBudget(BaseModel):
         return min(self.per_model_s, share * (left_s - min(30.0, 0.15 * left_s)))
 
 
+class CouncilStepState(BaseModel):
+    """What one of a council's steps needs to know about itself."""
+
+    # For a review: the step of the reviewer's own draft.
+    own_draft: str | None = None
+    # For a chairman's repair: what was wrong with its last reply.
+    fault: str | None = None
+
+
 class CouncilSpec(BaseModel, ABC):
+    """A council's input. It is stored by alias, since transcripts show and hash those names."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
     # Whether another model takes the chair from one whose reply could not be repaired.
     replaces_unreadable_chairman: ClassVar[bool]
 
     id: str
     panel: Panel
-    time_budget: TimeBudget
+    time_budget: TimeBudget = Field(alias="clock")
     max_tokens: int
     evidence: list[SelectedEvidence]
     # What each member is sent for its draft.
@@ -72,27 +86,27 @@ class CouncilSpec(BaseModel, ABC):
 
     @abstractmethod
     def read(self, chairman: MemberResponse) -> object:
-        """Raises `Unreadable` if the chairman has not produced it."""
+        """Read what the chairman was told to produce, or raise `UnusableReply`."""
 
     def member_steps(self, after: tuple[str, ...] = ()) -> list[StepSpec]:
         """A review waits only for the others' drafts, so a slow member is waited for once."""
-        candidates = dict(enumerate(self.panel.members, 1))
+        members = dict(enumerate(self.panel.members, 1))
         drafts = [
             StepSpec(f"draft-{number}", call_to(member, self.max_tokens), member.name, after)
-            for number, member in candidates.items()
+            for number, member in members.items()
         ]
         reviews = [
             StepSpec(
                 f"review-{number}",
                 call_to(member, self.max_tokens),
                 member.name,
-                needs=[*after, *(f"draft-{other}" for other in candidates if other != number)],
+                needs=[*after, *(f"draft-{other}" for other in members if other != number)],
                 after_any=True,
-                state={"own_draft": f"draft-{number}"},
+                state=CouncilStepState(own_draft=f"draft-{number}"),
             )
-            for number, member in candidates.items()
+            for number, member in members.items()
         ]
-        return [*drafts, *reviews] if len(candidates) > 1 else drafts
+        return [*drafts, *reviews] if len(members) > 1 else drafts
 
     def fault_in(self, chairman: MemberResponse) -> str | None:
         """Why a reply that was given cannot be used."""
@@ -109,20 +123,20 @@ class CouncilSpec(BaseModel, ABC):
         return next((each for each in answers if not self.fault_in(each)), None)
 
     def notes(self, council: CouncilState, stopped: str | None) -> list[str]:
-        """Every way in which the sitting fell short of its tier."""
+        """Every way in which the council fell short of its tier."""
         notes = [*self.panel.notes, *council.warnings()]
         if stopped:
             how = "was cancelled" if stopped == "cancelled" else "passed its deadline"
             notes.insert(0, f"The run {how} before it concluded.")
-        accepted_response, named = self.accepted_response(council), self.panel.chairman.name
+        accepted, named = self.accepted_response(council), self.panel.chairman.name
         notes += failures_of(council.chair_calls, "conclusion")
         for each in council.chair_calls:
-            repaired = accepted_response and accepted_response.member == each.member
+            repaired = accepted and accepted.member == each.member
             if (fault := self.fault_in(each)) and not repaired:
                 notes.append(f"The conclusion of {each.member} is unreadable: {fault}.")
-        if accepted_response and accepted_response.member != named:
-            notes.append(f"{accepted_response.member} chaired in place of {named}.")
-        if accepted_response and accepted_response.step.result.cut_short:
+        if accepted and accepted.member != named:
+            notes.append(f"{accepted.member} chaired in place of {named}.")
+        if accepted and accepted.step.result.cut_short:
             notes.append("The chairman's answer stopped at its token limit.")
         if council.drafts and not (council.chair_calls or stopped):
             notes.append("No time was left for a chairman.")

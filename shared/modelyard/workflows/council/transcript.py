@@ -7,42 +7,21 @@ as those rows are untouched.
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
-
-from pydantic import BaseModel
 
 from modelyard.base.validation import Json
-from modelyard.domain.runs import UNSETTLED, RunStatus, SettledStep
-from modelyard.engine.workflow import RunOutcome
+from modelyard.domain.runs import UNSETTLED, SettledStep
 from modelyard.workflows.council.responses import stage_of
 from modelyard.workflows.council.usage import STAGE_NAMES
 
 HASH = "integrity_hash"
 
 
-class AuditEntry(BaseModel):
-    """A line in the list of transcripts."""
-
-    verification_id: str
-    kind: str
-    status: RunStatus
-    outcome: str | None
-    tier: str | None
-    title: str
-    created_at: datetime
-
-
-@dataclass(frozen=True)
-class Transcript:
-    stages: dict[str, Json]
-    stored_hash: str | None
-
-
-def stages_of(input: Json, steps: Sequence[SettledStep], result: Json | None) -> dict[str, Json]:
+def stages_of(
+    stored_input: Json, steps: Sequence[SettledStep], result: Json | None
+) -> dict[str, Json]:
     stages: dict[str, Json] = {
-        "request": {key: value for key, value in input.items() if key != "evidence"},
-        "evidence": {"items": input["evidence"]},
+        "request": {key: value for key, value in stored_input.items() if key != "evidence"},
+        "evidence": {"items": stored_input["evidence"]},
     }
     for step in steps:
         if step.status not in UNSETTLED:
@@ -65,9 +44,3 @@ def hash_of(stages: dict[str, Json]) -> str:
         digest.update(name.encode())
         digest.update(json.dumps(stages[name], sort_keys=True, separators=(",", ":")).encode())
     return digest.hexdigest()
-
-
-def with_hash(conclusion: RunOutcome, input: Json, steps: Sequence[SettledStep]) -> RunOutcome:
-    """The hash goes into the result, so that the two are written together."""
-    result = conclusion.result or {}
-    return replace(conclusion, result=result | {HASH: hash_of(stages_of(input, steps, result))})

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from modelyard.accounting.usage import UsageTotals
 from modelyard.base.text import dollars
 from modelyard.domain.calls import Attempt
 from modelyard.domain.runs import SettledStep
@@ -28,18 +29,16 @@ class UsageSummary(BaseModel):
 
     @classmethod
     def of(cls, attempts: Sequence[Attempt]) -> Self:
-        cost_usd = sum(each.cost_usd or 0.0 for each in attempts)
-        estimated_usd = sum(each.cost_usd or 0.0 for each in attempts if not each.cost_reported)
-        unpriced = sum(each.cost_usd is None for each in attempts)
+        totals = UsageTotals.of(attempts)
         began = min((each.started_at for each in attempts), default=0.0)
-        ended = max((each.started_at + each.latency_ms / 1000 for each in attempts), default=0.0)
+        ended = max((each.ended_at for each in attempts), default=0.0)
         return cls(
-            input_tokens=sum(each.input_tokens for each in attempts),
-            output_tokens=sum(each.output_tokens for each in attempts),
-            cached_tokens=sum(each.cached_tokens for each in attempts),
-            cost_usd=None if unpriced and not cost_usd else round(cost_usd, 9),
-            estimated_usd=round(estimated_usd, 9),
-            unpriced_calls=unpriced,
+            input_tokens=totals.input_tokens,
+            output_tokens=totals.output_tokens,
+            cached_tokens=totals.cached_tokens,
+            cost_usd=totals.known_cost_usd(digits=9),
+            estimated_usd=round(totals.estimated_usd, 9),
+            unpriced_calls=totals.unpriced_attempts,
             seconds=round(ended - began, 3),
         )
 
@@ -71,7 +70,7 @@ class CouncilUsage(BaseModel):
             if step.attempts and (stage := STAGE_NAMES.get(stage_of(step.id))):
                 by_model[step.title] += step.attempts
                 by_stage[stage] += step.attempts
-        total = UsageSummary.of([attempt for attempts in by_stage.values() for attempt in attempts])
+        total = UsageSummary.of([*attempts for attempts in by_stage.values()])
         return cls(
             summary=f"Council usage: {total}",
             total=total,

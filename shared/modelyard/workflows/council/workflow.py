@@ -2,21 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import cast
+from typing import cast, override
 
 from modelyard.base.validation import Json
-from modelyard.domain.calls import Attempt
+from modelyard.domain.calls import Attempt, Call
 from modelyard.domain.messages import Prompt
 from modelyard.domain.runs import UNSETTLED, RunError, SettledStep, StepSpec
 from modelyard.engine.workflow import (
     AddSteps,
-    ClaimedStep,
+    ClaimedCall,
     PreparedCall,
+    RunHistory,
     RunOutcome,
     StepOutcome,
     Workflow,
 )
-from modelyard.workflows.council import transcript
 from modelyard.workflows.council.ballots import assign_labels
 from modelyard.workflows.council.panel import Member
 from modelyard.workflows.council.prompts import chair_prompt, review_prompt
@@ -28,98 +28,120 @@ from modelyard.workflows.council.responses import (
     stage_of,
     with_meta,
 )
-from modelyard.workflows.council.spec import CouncilSpec, Stage
+from modelyard.workflows.council.result import AuditedResult
+from modelyard.workflows.council.spec import CouncilSpec, CouncilStepState, Stage
 from modelyard.workflows.council.state import CouncilState
+from modelyard.workflows.council.transcript import hash_of, stages_of
 
 # A call that is given less than this would be paid for, and could not finish.
 _SHORTEST_CALL_S = 0.1
 
 
-class CouncilWorkflow[S: CouncilSpec](Workflow):
-    reads_attempts = True
+class CouncilWorkflow[Spec: CouncilSpec, Result: AuditedResult](
+    Workflow[Spec, CouncilStepState, Result]
+):
+    """The base of workflows that hold a council. A subclass says what it concludes."""
 
-    @abstractmethod
-    def spec(self, input: Json, steps: Sequence[SettledStep]) -> S: ...
+    state_type = CouncilStepState
+    reads_attempts = True
+    has_partial_results = True
+
+    def current_spec(self, stored: Spec, steps: Sequence[SettledStep]) -> Spec:
+        """The stored input, with anything that earlier steps have added to it."""
+        return stored
 
     @abstractmethod
     def conclude(
-        self, spec: S, council: CouncilState, age_s: float, stopped: str | None
-    ) -> RunOutcome:
-        """`stopped` is the code of whatever ended the run early."""
+        self, spec: Spec, council: CouncilState, age_s: float, stopped: str | None
+    ) -> RunOutcome[Result]:
+        """The run's result. `stopped` is the code of whatever ended it early."""
 
-    def extra_inputs(self, state: Json) -> Sequence[str]:
-        return [state["own_draft"]] if "own_draft" in state else []
+    @override
+    def extra_inputs(self, state: CouncilStepState) -> Sequence[str]:
+        return [state.own_draft] if state.own_draft else []
 
-    def prepare(self, claimed: ClaimedStep) -> PreparedCall | StepOutcome:
-        spec, council = self.spec(claimed.input, claimed.needed), CouncilState(claimed.needed)
+    @override
+    def prepare(self, claimed: ClaimedCall[Spec, CouncilStepState]) -> PreparedCall | StepOutcome:
+        spec = self.current_spec(claimed.input, claimed.needed)
+        council = CouncilState(claimed.needed)
         stage = cast("Stage", stage_of(claimed.step_id))
         limit_s = spec.limit_s(stage, claimed.age_s)
         if stage == "draft":
-            return with_time_limit(claimed, Prompt(spec.prompt, spec.system), limit_s)
+            return with_time_limit(claimed.call, Prompt(spec.prompt, spec.system), limit_s)
         if stage == "review":
             return _prepare_review(claimed, spec, council, limit_s)
         if spec.accepted_response(council):
             return not_needed(claimed.call, "an earlier chairman has concluded")
-        instructions, fault = spec.instructions(council), claimed.state.get("fault")
-        return with_time_limit(
-            claimed, Prompt(chair_prompt(spec.prompt, council, instructions, fault)), limit_s
-        )
+        text = chair_prompt(spec.prompt, council, spec.instructions(council), claimed.state.fault)
+        return with_time_limit(claimed.call, Prompt(text), limit_s)
 
+    @override
     def on_result(
-        self, claimed: ClaimedStep, outcome: StepOutcome, attempt: Attempt | None
+        self,
+        claimed: ClaimedCall[Spec, CouncilStepState],
+        outcome: StepOutcome,
+        attempt: Attempt | None,
     ) -> StepOutcome:
+        meta, council = ResponseMeta(), CouncilState(claimed.needed)
         match stage_of(claimed.step_id):
             case "review":
-                return with_meta(
-                    outcome, ResponseMeta(labels=_labels(claimed, CouncilState(claimed.needed)))
-                )
+                meta.labels = _labels(claimed, council)
             case "chair":
-                return with_meta(
-                    outcome, ResponseMeta(shown=CouncilState(claimed.needed).answered_steps)
-                )
-            case _:
-                return with_meta(outcome, ResponseMeta())
+                meta.shown = council.answered_steps
+        return with_meta(outcome, meta)
 
-    def advance(
-        self, input: Json, steps: Sequence[SettledStep], age_s: float
-    ) -> AddSteps | RunOutcome:
-        spec, council = self.spec(input, steps), CouncilState(steps)
-        if following := self.next_steps(spec, council, age_s):
+    @override
+    def advance(self, run: RunHistory[Spec]) -> AddSteps | RunOutcome[Result]:
+        spec = self.current_spec(run.input, run.steps)
+        if following := self.next_steps(spec, CouncilState(run.steps), run.age_s):
             return AddSteps(following)
-        return transcript.with_hash(self.conclude(spec, council, age_s, None), input, steps)
+        return self._conclude_with_hash(run, stopped=None)
 
-    def partial_result(
-        self, input: Json, steps: Sequence[SettledStep], age_s: float, error: RunError | None
-    ) -> Json | None:
-        stopped = error.code if error else "cancelled"
-        conclusion = self.conclude(self.spec(input, steps), CouncilState(steps), age_s, stopped)
-        return transcript.with_hash(conclusion, input, steps).result
+    @override
+    def partial_result(self, run: RunHistory[Spec], error: RunError | None) -> Result | None:
+        return self._conclude_with_hash(run, stopped=error.code if error else "cancelled").result
 
-    def next_steps(self, spec: S, council: CouncilState, age_s: float) -> list[StepSpec]:
-        """The chairman is chosen last, when it is known who is answering today."""
+    @override
+    def dump_result(self, result: Result) -> Json:
+        """A council's result shows every field, even one that has its default."""
+        return result.model_dump(mode="json")
+
+    def next_steps(self, spec: Spec, council: CouncilState, age_s: float) -> list[StepSpec]:
+        """The chairman's step. It is chosen last, when it is known who is answering today."""
         if not council.drafts or spec.accepted_response(council):
             return []
         member, fault = _next_chairman(spec, council)
         if member is None or spec.limit_s("chair", age_s) < _SHORTEST_CALL_S:
             return []
         earlier = [step.id for step in council.steps]
-        id = f"chair-{1 + sum(stage_of(id) == 'chair' for id in earlier)}"
-        call = call_to(member, spec.max_tokens)
-        return [StepSpec(id, call, member.name, earlier, after_any=True, state={"fault": fault})]
+        number = 1 + sum(stage_of(step_id) == "chair" for step_id in earlier)
+        call, state = call_to(member, spec.max_tokens), CouncilStepState(fault=fault)
+        return [
+            StepSpec(f"chair-{number}", call, member.name, earlier, after_any=True, state=state)
+        ]
+
+    def _conclude_with_hash(self, run: RunHistory[Spec], stopped: str | None) -> RunOutcome[Result]:
+        spec = self.current_spec(run.input, run.steps)
+        outcome = self.conclude(spec, CouncilState(run.steps), run.age_s, stopped)
+        if result := outcome.result:
+            stages = stages_of(run.stored_input, run.steps, self.dump_result(result))
+            result.integrity_hash = hash_of(stages)
+        return outcome
 
 
-def with_time_limit(
-    claimed: ClaimedStep, prompt: Prompt, limit_s: float
-) -> PreparedCall | StepOutcome:
+def with_time_limit(call: Call, prompt: Prompt, limit_s: float) -> PreparedCall | StepOutcome:
     if limit_s < _SHORTEST_CALL_S:
-        return out_of_time(claimed.call)
-    return PreparedCall(claimed.call.model_copy(update={"timeout_s": limit_s}), prompt)
+        return out_of_time(call)
+    return PreparedCall(call.model_copy(update={"timeout_s": limit_s}), prompt)
 
 
 def _prepare_review(
-    claimed: ClaimedStep, spec: CouncilSpec, council: CouncilState, limit_s: float
+    claimed: ClaimedCall[CouncilSpec, CouncilStepState],
+    spec: CouncilSpec,
+    council: CouncilState,
+    limit_s: float,
 ) -> PreparedCall | StepOutcome:
-    own = next(each for each in council.draft_calls if each.step.id == claimed.state["own_draft"])
+    own = next(each for each in council.draft_calls if each.step.id == claimed.state.own_draft)
     if own.step.status in UNSETTLED:
         # If it has hung, its review must not hold the council up long after its draft has.
         limit_s = min(limit_s, spec.time_budget.per_model_s)
@@ -127,12 +149,16 @@ def _prepare_review(
         return not_needed(claimed.call, "its own draft failed")
     if not (labels := _labels(claimed, council)):
         return not_needed(claimed.call, "there is no other draft to review")
-    return with_time_limit(claimed, Prompt(review_prompt(spec.prompt, labels, council)), limit_s)
+    return with_time_limit(
+        claimed.call, Prompt(review_prompt(spec.prompt, labels, council)), limit_s
+    )
 
 
-def _labels(claimed: ClaimedStep, council: CouncilState) -> dict[str, str]:
-    others = [each.member for each in council.drafts if each.step.id != claimed.state["own_draft"]]
-    return assign_labels(others, seed=f"{claimed.input['id']} {claimed.step_id}")
+def _labels(
+    claimed: ClaimedCall[CouncilSpec, CouncilStepState], council: CouncilState
+) -> dict[str, str]:
+    others = [each.member for each in council.drafts if each.step.id != claimed.state.own_draft]
+    return assign_labels(others, seed=f"{claimed.input.id} {claimed.step_id}")
 
 
 def _next_chairman(spec: CouncilSpec, council: CouncilState) -> tuple[Member | None, str | None]:

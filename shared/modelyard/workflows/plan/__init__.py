@@ -1,1 +1,1 @@
-"""TODO."""
+"""Plans: splitting requirements into tasks, routing the tasks, and running them."""

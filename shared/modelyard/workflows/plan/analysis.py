@@ -1,22 +1,21 @@
 """Turn requirements into a routed plan. A model splits them, and gets one chance to repair it."""
 
-import json
 import re
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from modelyard.base.errors import InvalidRequest, ModelyardError
-from modelyard.base.text import fenced, one_line
-from modelyard.base.validation import Json, explain
+from modelyard.base.errors import ModelyardError
+from modelyard.base.text import fenced, one_line, paragraphs
+from modelyard.base.validation import explain
 from modelyard.domain.calls import Call
-from modelyard.domain.runs import RunError, RunSpec, SettledStep, StepResult, StepSpec
-from modelyard.engine.workflow import AddSteps, RunOutcome, Workflow
+from modelyard.domain.runs import Empty, RunError, RunSpec, StepResult, StepSpec
+from modelyard.engine.workflow import AddSteps, RunHistory, RunOutcome, Workflow
 from modelyard.routing.router import Router, RoutingConditions
+from modelyard.workflows.json_replies import UnusableReply, first_document
 from modelyard.workflows.plan.format import Plan
-from modelyard.workflows.plan.routing import route_plan
-from modelyard.workflows.results import unanswered
+from modelyard.workflows.plan.routing import RoutedPlan, route_plan
+from modelyard.workflows.results import HandBack, unanswered
 
 ANALYSIS_KIND = "analysis"
 PLANNER = "planner"
@@ -39,39 +38,53 @@ The output above was a reply to the request below, and cannot be used: {fault}
 Reply again, with that put right.
 
 """
-_START_OF_PLAN = re.compile(r'\{\s*"\w+"\s*:|\[\s*\{')
 # Chatty extras are dropped, but a misspelt `dependencies` must fail rather than lose the order.
 _TASK_KEYS = re.compile(r"^(id|title|description)$|^dep|requires|needs|after|prereq", re.I)
+
+
+class AnalysisInput(BaseModel):
+    """The title and the context that the plan is to have, and the conditions for routing it."""
+
+    title: str
+    context: str
+    conditions: RoutingConditions
 
 
 def analysis_spec(
     router: Router, requirements: str, context: str, conditions: RoutingConditions
 ) -> RunSpec:
-    brief = "\n\n".join(filter(None, [context, f"Requirements:\n{fenced(requirements)}"]))
+    context = paragraphs(context, f"Requirements:\n{fenced(requirements)}")
     title = one_line(requirements.strip().partition("\n")[0].lstrip("# "), 80)
     return RunSpec(
         kind=ANALYSIS_KIND,
         title=title,
         steps=[StepSpec(SPLIT, _planner_call(router, conditions, _SPLIT, _MAX_TOKENS))],
         interactive=True,
-        context=brief,
-        input={"title": title, "brief": brief, "conditions": conditions.model_dump()},
+        context=context,
+        input=AnalysisInput(title=title, context=context, conditions=conditions),
     )
 
 
-class AnalysisWorkflow(Workflow):
+class AnalysisWorkflow(Workflow[AnalysisInput, Empty, RoutedPlan | HandBack]):
+    """Reads the planner's reply as a plan and routes it, or asks once for a repair."""
+
+    input_type = AnalysisInput
+    state_type = Empty
+    result_types = (HandBack, RoutedPlan)
+
     def __init__(self, router: Router) -> None:
         self._router = router
 
+    @override
     def advance(
-        self, input: Json, steps: Sequence[SettledStep], age_s: float
-    ) -> AddSteps | RunOutcome:
-        step, conditions = steps[-1], RoutingConditions.model_validate(input["conditions"])
+        self, run: RunHistory[AnalysisInput]
+    ) -> AddSteps | RunOutcome[RoutedPlan | HandBack]:
+        step, conditions = run.steps[-1], run.input.conditions
         if step.status != "succeeded":
             return unanswered(step, ", then pass your JSON to execute_routing_plan")
         try:
-            plan = _read_plan(step.result, input["title"], input["brief"])
-        except ModelyardError as fault:
+            plan = _read_plan(step.result, run.input)
+        except (UnusableReply, ModelyardError) as fault:
             if step.id == REPAIR:
                 planner = step.result.model.removesuffix(":")
                 message = f"{planner} gave no usable plan in two tries: {fault}"
@@ -80,8 +93,7 @@ class AnalysisWorkflow(Workflow):
             text = _REPAIR.format(fault=fault) + _SPLIT
             call = _planner_call(self._router, conditions, text, max_tokens)
             return AddSteps([StepSpec(REPAIR, call, needs=[SPLIT])])
-        routed = route_plan(self._router, plan, conditions)
-        return RunOutcome("succeeded", routed.model_dump(mode="json", exclude_none=True))
+        return RunOutcome("succeeded", route_plan(self._router, plan, conditions))
 
 
 def _planner_call(
@@ -92,21 +104,23 @@ def _planner_call(
     return Call(model=PLANNER, chain=chain, text=text, max_tokens=max_tokens, effort="low")
 
 
-def _read_plan(reply: StepResult, title: str, brief: str) -> Plan:
-    text = reply.output or ""
-    if not (start := _START_OF_PLAN.search(text)):
-        raise InvalidRequest("it holds no JSON list of tasks")
+def _read_plan(reply: StepResult, asked: AnalysisInput) -> Plan:
     try:
-        found, _ = json.JSONDecoder(parse_float=str, strict=False).raw_decode(text, start.start())
-        tasks = found.get("tasks") if isinstance(found, dict) else found
-        if isinstance(tasks, list):
-            tasks = list(map(_without_extras, tasks))
-        return Plan.model_validate({"title": title, "context": brief, "tasks": tasks})
+        found = first_document(reply.output or "")
+    except UnusableReply:
+        if reply.cut_short:
+            raise UnusableReply("it ran out of tokens") from None
+        raise
+    if found is None:
+        raise UnusableReply("it holds no JSON list of tasks")
+
+    tasks = found.get("tasks") if isinstance(found, dict) else found
+    if isinstance(tasks, list):
+        tasks = list(map(_without_extras, tasks))
+    try:
+        return Plan.model_validate({"title": asked.title, "context": asked.context, "tasks": tasks})
     except ValidationError as error:
-        raise InvalidRequest(explain(error)) from None
-    except (ValueError, RecursionError) as error:
-        cause = "it ran out of tokens" if reply.cut_short else f"its JSON is broken ({error})"
-        raise InvalidRequest(cause) from None
+        raise UnusableReply(explain(error)) from None
 
 
 def _without_extras(task: Any) -> Any:

@@ -209,7 +209,8 @@ def _estimate(
     usages: dict[Rung, list[tuple[int, int]]] = defaultdict(list)
     for each in assignments:
         if (first := each.route.first_available) and Rung.parse(first).provider != CALLER:
-            size = len(plan.context) + len(each.task.text) + len(router.system_prompt(each.route))
+            call = router.call_for(each.route, each.task.text, each.max_tokens)
+            size = len(plan.context) + len(call.text) + len(call.system)
             handed_on = sum(answer_tokens[id] for id in each.task.dependencies)
             tokens = (size // BYTES_PER_TOKEN + handed_on, answer_tokens[each.task.id])
             usages[Rung.parse(first)].append(tokens)

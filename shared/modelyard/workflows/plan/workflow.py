@@ -2,44 +2,46 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import override
 
+from modelyard.base.errors import BudgetExceeded
 from modelyard.base.text import one_line
-from modelyard.base.validation import Json
-from modelyard.domain.calls import Attempt, Call
 from modelyard.domain.repos import RepoLocation
-from modelyard.domain.rungs import GIT
-from modelyard.domain.runs import (
-    AWAITING_CALLER,
-    RunError,
-    RunSpec,
-    SettledStep,
-    StepSpec,
-    new_run_id,
-)
+from modelyard.domain.runs import AWAITING_CALLER, RunError, RunSpec, SettledStep, new_run_id
 from modelyard.engine.workflow import (
     AddSteps,
-    ClaimedStep,
-    NextCall,
+    ClaimedCall,
     PreparedCall,
+    RunHistory,
     RunOutcome,
     StepOutcome,
 )
 from modelyard.routing.router import Router, RoutingConditions
-from modelyard.workflows.answer_check.loop import CheckedWorkflow
-from modelyard.workflows.answer_check.state import CheckOptions, LoopState
+from modelyard.workflows.answer_check.loop import CheckedInput, CheckedWorkflow
+from modelyard.workflows.answer_check.state import LoopState, verification_in
 from modelyard.workflows.plan.format import Plan
 from modelyard.workflows.plan.repo import (
+    branch_made,
     branch_step,
     is_git_step,
-    report,
     with_commits,
     with_repo_steps,
 )
-from modelyard.workflows.plan.routing import Assignment, assign
-from modelyard.workflows.results import answer, hand_back
+from modelyard.workflows.plan.routing import assign
+from modelyard.workflows.plan.tasks import PlanResult, TaskStep, task_result
 
 PLAN_KIND = "plan"
-_OBSTACLES = {"over_budget": "budget_exceeded", "conflicted": "merge_conflict"}
+
+# The error code of a run that waits because one of its steps has this status.
+_WAITING_CODES = frozendict(over_budget=BudgetExceeded.code, conflicted="merge_conflict")
+
+
+class PlanInput(CheckedInput):
+    """A plan's routing conditions and, if it has a repository, where that is."""
+
+    location: RepoLocation | None = None
+    # It names the branch.
+    run_id: str = ""
 
 
 def plan_spec(
@@ -47,87 +49,73 @@ def plan_spec(
 ) -> RunSpec:
     conditions, run_id = plan.narrowed(conditions), new_run_id()
     assignments = assign(router, plan, conditions, in_repo=location is not None)
-    steps = [_step(router, assignment) for assignment in assignments]
-    input: Json = {"conditions": conditions.model_dump()}
+    tasks = [TaskStep.of(router, assignment) for assignment in assignments]
     if location:
         location = location.model_copy(update={"pinned": True})
-        steps = with_repo_steps(steps, assignments, location, run_id)
-        input |= {"location": location.model_dump(), "run_id": run_id}
-    title = one_line(plan.title or plan.tasks[0].text, 80)
+        steps = with_repo_steps(tasks, location, run_id)
+    else:
+        steps = [task.spec() for task in tasks]
     return RunSpec(
-        PLAN_KIND, title, steps, interactive=False, context=plan.context, input=input, id=run_id
+        kind=PLAN_KIND,
+        title=one_line(plan.title or plan.tasks[0].text, 80),
+        steps=steps,
+        interactive=False,
+        context=plan.context,
+        input=PlanInput(conditions=conditions, location=location, run_id=run_id),
+        id=run_id,
     )
 
 
-class PlanWorkflow(CheckedWorkflow):
-    def extra_inputs(self, state: Json) -> Sequence[str]:
-        return list(state.get("builds_on", ()))
+class PlanWorkflow(CheckedWorkflow[PlanInput, PlanResult]):
+    """Runs a plan's tasks and, in a repository, puts their commits on a branch."""
 
-    def prepare(self, claimed: ClaimedStep) -> PreparedCall | StepOutcome:
-        return super().prepare(with_commits(claimed) if "location" in claimed.input else claimed)
+    input_type = PlanInput
+    result_types = (PlanResult,)
 
-    def on_result(
-        self, claimed: ClaimedStep, outcome: StepOutcome, attempt: Attempt | None
-    ) -> StepOutcome | NextCall:
-        return (
-            outcome
-            if claimed.call.chain[0].provider == GIT
-            else super().on_result(claimed, outcome, attempt)
-        )
+    @override
+    def extra_inputs(self, state: LoopState) -> Sequence[str]:
+        return state.builds_on
 
-    def advance(
-        self, input: Json, steps: Sequence[SettledStep], age_s: float
-    ) -> AddSteps | RunOutcome:
-        tasks, result = steps, {}
-        if "location" in input:
-            if more := branch_step(steps, RepoLocation(**input["location"]), input["run_id"]):
-                return AddSteps([more])
-            tasks = [step for step in steps if not is_git_step(step.id)]
-            result = report(steps)
-        result["counts"] = Counter(step.status for step in tasks)
-        result["results"] = {step.id: _outcome(step) for step in tasks}
-        if checked := {s.id: v for s in tasks if (v := s.result.details.get("verification"))}:
-            result["unverified"] = [id for id, report in checked.items() if not report["verified"]]
-        for step in steps:
-            if code := _OBSTACLES.get(step.status):
-                reason = RunError(code=code, message=str(step.result.error))
-                return RunOutcome("waiting", result, reason)
-        if any(step.status in AWAITING_CALLER for step in steps):
-            return RunOutcome("waiting", result)
-        if failed := [step for step in steps if step.status == "failed"]:
-            others = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
-            message = f"task {failed[0].id!r}{others} failed: {failed[0].result.error}"
-            return RunOutcome("failed", result, RunError(code="step_failed", message=message))
-        return RunOutcome("succeeded", result)
+    @override
+    def prepare(self, claimed: ClaimedCall[PlanInput, LoopState]) -> PreparedCall | StepOutcome:
+        return super().prepare(with_commits(claimed) if claimed.input.location else claimed)
+
+    @override
+    def advance(self, run: RunHistory[PlanInput]) -> AddSteps | RunOutcome[PlanResult]:
+        steps, location = run.steps, run.input.location
+        if location is None:
+            return _outcome(steps, _result(steps))
+        if step := branch_step(steps, location, run.input.run_id):
+            return AddSteps([step])
+        result = _result([step for step in steps if not is_git_step(step.id)])
+        result.start = steps[0].result.output or None
+        result.branch = branch_made(steps)
+        return _outcome(steps, result)
 
 
-def _step(router: Router, assignment: Assignment) -> StepSpec:
-    task, route = assignment.task, assignment.route
-    call = Call(
-        model=route.model,
-        chain=route.rungs,
-        text=f"Your task: {task.text}",
-        max_tokens=assignment.max_tokens,
-        system=router.system_prompt(route, asks_for_status=True),
-        task_type=route.task_type,
+def _result(tasks: Sequence[SettledStep]) -> PlanResult:
+    result = PlanResult(
+        counts=Counter(step.status for step in tasks),
+        results={step.id: task_result(step) for step in tasks},
     )
-    state = (
-        LoopState(checks=CheckOptions(criteria=task.criteria)).stored() if assignment.verify else {}
-    )
-    return StepSpec(task.id, call, task.title, task.dependencies, state=state)
+    reports = {step.id: verification_in(step.result.details) for step in tasks}
+    if any(reports.values()):
+        result.unverified = [
+            task for task, report in reports.items() if report and not report.verified
+        ]
+    return result
 
 
-def _outcome(step: SettledStep) -> Json:
-    result = step.result
-    if step.status == "succeeded":
-        return answer(result)
-    if step.status == "handed_back":
-        then = f", then give resume_run your output for {step.id!r}"
-        return {"model": result.model} | hand_back(result, then)
-    if step.status == "needs_context":
-        instruction = f"Give resume_run that context for {step.id!r}, or your own output."
-        return answer(result) | {"error": result.error, "instruction": instruction}
-    not_run = (
-        "a dependency failed" if step.status == "skipped" else "a dependency has no output yet"
-    )
-    return answer(result) | {"error": result.error or f"not run: {not_run}"}
+def _outcome(steps: Sequence[SettledStep], result: PlanResult) -> RunOutcome[PlanResult]:
+    for step in steps:
+        if code := _WAITING_CODES.get(step.status):
+            return RunOutcome(
+                "waiting", result, RunError(code=code, message=str(step.result.error))
+            )
+    if any(step.status in AWAITING_CALLER for step in steps):
+        return RunOutcome("waiting", result)
+    if failed := [step for step in steps if step.status == "failed"]:
+        others = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
+        message = f"task {failed[0].id!r}{others} failed: {failed[0].result.error}"
+        return RunOutcome("failed", result, RunError(code="step_failed", message=message))
+    return RunOutcome("succeeded", result)

@@ -1,8 +1,9 @@
-"""Rename tables, columns and the fields of stored JSON.
+"""Rename tables, columns and the fields of stored JSON, and give each step a kind of work.
 
 A council's input and every result are left as they are, because audit hashes cover them.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +17,15 @@ Json = dict[str, Any]
 
 # A row can hold a prompt of 10 MB.
 _ROWS_AT_ONCE = 200
-_KINDS_WITH_A_LOCATION = ("plan", "codex_review", "codex_adversarial_review", "codex_rescue")
+_KINDS_WITH_RENAMED_INPUT = (
+    "analysis",
+    "plan",
+    "codex_review",
+    "codex_adversarial_review",
+    "codex_rescue",
+)
+# How the system prompt of a call that asked for a status line ended.
+_END_OF_STATUS_INSTRUCTION = "`SUGGESTION: <what to try>`.\n\nWrite nothing after that."
 
 
 def upgrade() -> None:
@@ -26,6 +35,10 @@ def upgrade() -> None:
         op.alter_column(table, "host", new_column_name="executor_id")
         op.alter_column(table, "urgent", new_column_name="interactive")
     op.alter_column("steps", "walk", new_column_name="cursor")
+    op.alter_column("steps", "call", new_column_name="work")
+    op.add_column(
+        "steps", sa.Column("requirements", sa.JSON(), nullable=False, server_default="{}")
+    )
 
     op.drop_index("attempts_to_tally", "attempts")
     op.alter_column("attempts", "tallied", new_column_name="totalled")
@@ -34,10 +47,11 @@ def upgrade() -> None:
         "attempts_to_total", "attempts", ["id"], postgresql_where=pending, sqlite_where=pending
     )
 
-    _rewrite("steps", ["run_id", "id"], ["call", "cursor", "state"], _step, sa.true())
+    step_columns = ["work", "cursor", "requirements", "state"]
+    _rewrite("steps", ["run_id", "id"], step_columns, _step, sa.true())
     runs = sa.table("runs", sa.column("id"), sa.column("kind"))
-    located = sa.select(runs.c.id).where(runs.c.kind.in_(_KINDS_WITH_A_LOCATION))
-    _rewrite("run_texts", ["run_id"], ["input"], _run_text, sa.column("run_id").in_(located))
+    renamed = sa.select(runs.c.id).where(runs.c.kind.in_(_KINDS_WITH_RENAMED_INPUT))
+    _rewrite("run_texts", ["run_id"], ["input"], _run_text, sa.column("run_id").in_(renamed))
 
 
 def _rewrite(
@@ -70,18 +84,38 @@ def _pages(
 
 
 def _run_text(row: Json) -> Json:
-    return {"input": _with_location(row["input"])}
+    return {"input": _renamed(_with_location(row["input"]), brief="context")}
 
 
 def _step(row: Json) -> Json:
-    state = row["state"]
+    call, state = _call(row["work"]), row["state"]
     if state.get("task"):
         state = state | {"task": _call(state["task"])}
-    return {"call": _call(row["call"]), "cursor": _with_location(row["cursor"]), "state": state}
+    cursor = {key: value for key, value in row["cursor"].items() if key != "place"}
+    requirements = {"location": call["location"]} if call.get("location") else {}
+    columns = {"work": call, "cursor": cursor, "requirements": requirements, "state": state}
+    if call["chain"] and call["chain"][0][0] == "git":
+        columns |= {"work": _git_action(call), "cursor": {"rungs": []}}
+    return columns
+
+
+def _git_action(call: Json) -> Json:
+    """Git's steps were calls to a provider named git, with their request as the prompt."""
+    action = call["chain"][0][1]
+    request = {"run_id": call["text"]} if action == "start" else json.loads(call["text"])
+    return {"kind": "git", "location": call["location"], "request": request | {"action": action}}
 
 
 def _call(old: Json) -> Json:
-    return _renamed(_with_location(old), insists="retry_unavailable", job="agent_options")
+    call = _renamed(_with_location(old), insists="retry_unavailable", job="agent_options")
+    return call | {
+        "kind": "call",
+        "asks_for_status": call.get("system", "").endswith(_END_OF_STATUS_INSTRUCTION),
+        "history": [
+            {"role": turn["role"], "parts": [{"type": "text", "text": turn["content"]}]}
+            for turn in call.get("history", ())
+        ],
+    }
 
 
 def _with_location(old: Json) -> Json:

@@ -1,0 +1,51 @@
+"""Build and start the parts that run steps, for a worker or an embedded process."""
+
+import asyncio
+
+from modelyard.app.config import ProcessRole
+from modelyard.app.core import Core
+from modelyard.engine.step_store import StepStore
+from modelyard.execution.executor import Executor
+from modelyard.execution.handlers import StepHandlers
+from modelyard.execution.maintenance import Maintenance
+from modelyard.execution.pool import ProviderPool
+from modelyard.execution.presence import Presence
+from modelyard.gateway.chain import Gateway
+
+_DETECT_EVERY_S = 15.0
+_PRUNE_EVERY_S = 60.0
+
+
+def build_executor(core: Core, pool: ProviderPool) -> Executor:
+    catalog, storage = core.config.catalog, core.storage
+    gateway = Gateway(catalog, pool, storage.registry, core.admission)
+    handlers = StepHandlers(catalog, pool, gateway, storage.registry, storage.redis)
+    only_for = None if pool.info.embedded else pool.info.owner
+    executor = Executor(StepStore(core.transactions), handlers, core.model_stats, only_for)
+    core.transactions.subscribers.append(executor.abort_stopped_runs)
+    return executor
+
+
+async def start_executor(
+    core: Core, pool: ProviderPool, executor: Executor, role: ProcessRole
+) -> Presence:
+    """Register this process, and start the loops that keep its steps alive."""
+    tasks = core.tasks
+    maintenance = Maintenance(executor, core.sweeper)
+    presence = Presence(pool, core.storage.registry, core.transactions.dispatcher)
+    await asyncio.gather(maintenance.heartbeat(), presence.look_for_local_server())
+
+    tasks.repeat(maintenance.heartbeat)
+    tasks.repeat(maintenance.sweep)
+    tasks.repeat(core.admission.renew_slots)
+    tasks.repeat(presence.register)
+    tasks.repeat(presence.look_for_new_keys)
+    tasks.repeat(presence.look_for_local_server, _DETECT_EVERY_S)
+    if pool.machine.allows_repos:
+        await asyncio.to_thread(pool.machine.worktrees.remove_leftovers)
+        tasks.repeat(pool.machine.cleanup, _DETECT_EVERY_S)
+    if role.long_lived:
+        tasks.repeat(core.sweeper.prune, _PRUNE_EVERY_S)
+    # Last on the stack, so first to run: leases are renewed for as long as steps drain.
+    core.stack.push_async_callback(executor.drain, role.drain_s)
+    return presence

@@ -1,0 +1,1 @@
+"""How the installation is doing: its health, its statistics and its metrics."""

@@ -1,0 +1,132 @@
+"""Read the state of the whole installation, for probes, reports and metrics."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, literal, select
+
+from modelyard.accounting.store import read_spend
+from modelyard.accounting.totals import TotalsKey, catch_up_totals, read_totals
+from modelyard.accounting.usage import UsageTotals
+from modelyard.accounting.usage_buffer import UsageBuffer
+from modelyard.base.errors import Unavailable
+from modelyard.domain.rungs import GIT
+from modelyard.domain.runs import RunStatus, StepStatus
+from modelyard.domain.stats import BreakerState, ModelQuality
+from modelyard.domain.views import SpendReport
+from modelyard.domain.workers import WorkerInfo
+from modelyard.engine import backlog
+from modelyard.gateway.admission import AdmissionControl
+from modelyard.routing.stats import WINDOW, ModelStatsStore, Sample, Samples
+from modelyard.storage.database import Database
+from modelyard.storage.redis import TIMEOUT_S, RedisStore
+from modelyard.storage.tables import attempts
+from modelyard.workers.registry import WorkerRegistry
+
+_ATTEMPTS_FOR_QUALITY = 20_000
+
+
+@dataclass(frozen=True)
+class QueueDepth:
+    """Some runnable steps with one status. `provider` is None if no worker serves them."""
+
+    provider: str | None
+    status: StepStatus
+    count: int
+    longest_wait_s: float
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    """What only Redis knows."""
+
+    workers: list[WorkerInfo]
+    breakers: dict[str, BreakerState]
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """All that one scrape shows. `cluster` is None while Redis does not answer."""
+
+    totals: dict[TotalsKey, UsageTotals]
+    cluster: ClusterState | None
+    queues: list[QueueDepth]
+    open_runs: dict[RunStatus, int]
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """Answers from SQL and Redis, so that every replica says the same."""
+
+    database: Database
+    redis: RedisStore
+    registry: WorkerRegistry
+    admission: AdmissionControl
+    model_stats: ModelStatsStore
+    usage: UsageBuffer
+
+    @property
+    def database_address(self) -> str:
+        return self.database.address
+
+    async def degraded(self) -> dict[str, str]:
+        """Each part that is not working, and why."""
+        faults = {}
+        checks = {
+            "database": self.database.read(lambda sql: sql.scalar(select(literal(1)))),
+            "redis": self.redis.call(self.redis.client.ping),
+        }
+        for part, check in checks.items():
+            try:
+                await asyncio.wait_for(check, TIMEOUT_S)
+            except Unavailable, TimeoutError:
+                faults[part] = "does not answer"
+        if "redis" not in faults and not await self.registry.alive():
+            faults["workers"] = "none is alive, so steps stay queued"
+        return faults
+
+    async def breakers(self) -> dict[str, BreakerState]:
+        return await self.admission.breakers()
+
+    async def quality(self) -> dict[str, ModelQuality]:
+        """Each model's recent statistics, with the chats that this process has just served."""
+        await self.usage.flush()
+        return await self.model_stats.report(lambda: self.database.read(_recent_samples))
+
+    async def spending(
+        self, owner: str | None, since: str, models: Collection[str] | None
+    ) -> SpendReport:
+        return await self.database.read(lambda sql: read_spend(sql, owner, since, models))
+
+    async def metrics(self) -> Metrics:
+        await catch_up_totals(self.database)
+        totals = await self.database.read(read_totals)
+        cluster = None
+        if await self.redis.best_effort(self.redis.client.ping):
+            cluster = ClusterState(await self.registry.alive(), await self.breakers())
+        queues = [
+            QueueDepth(self._provider_of(group), group.status, group.count, group.longest_wait_s)
+            for group in await self.database.read(backlog.runnable_steps)
+        ]
+        return Metrics(totals, cluster, queues, await self.database.read(backlog.open_runs))
+
+    def _provider_of(self, group: backlog.StepGroup) -> str | None:
+        requirements = group.requirements
+        if not group.rungs and requirements.location:
+            return GIT if self.registry.serving(None, requirements) else None
+        rung = self.registry.first_served(group.rungs, requirements)
+        return rung.provider if rung else None
+
+
+def _recent_samples(sql: Connection) -> Samples:
+    columns = attempts.c["model", "task_type", "outcome", "latency_ms", "cost_usd", "passed"]
+    newest = select(*columns).order_by(attempts.c.started_at.desc()).limit(_ATTEMPTS_FOR_QUALITY)
+    samples: Samples = defaultdict(list)
+    for model, task_type, outcome, latency_ms, cost_usd, passed in sql.execute(newest).all():
+        if len(kept := samples[model, task_type or ""]) < WINDOW:
+            if passed is not None:
+                kept.append(Sample.of_verdict(passed))
+            kept.append(Sample(outcome, latency_ms, cost_usd))
+    return samples

@@ -1,0 +1,80 @@
+"""What operations are given to work with. Each one asks for the narrowest context that will do."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from modelyard.base.settings import Settings
+from modelyard.catalog.schema import Catalog
+from modelyard.routing.router import Router
+
+# Not lazy imports: a dataclass and a protocol evaluate their annotations, which would load these.
+if TYPE_CHECKING:
+    from modelyard.auth.users import UserStore
+    from modelyard.engine.audit import AuditStore
+    from modelyard.engine.engine import Engine
+    from modelyard.engine.queries import RunReader
+    from modelyard.execution.presence import Presence
+    from modelyard.monitoring.monitor import Monitor
+    from modelyard.workers.placement import RepoLocator
+    from modelyard.workers.registry import WorkerRegistry
+
+
+class UsersContext(Protocol):
+    """For operations on users."""
+
+    users: UserStore
+
+
+class AuditContext(Protocol):
+    """For operations on councils' transcripts."""
+
+    audit: AuditStore
+
+
+class RunsContext(Protocol):
+    """For operations on runs that exist."""
+
+    engine: Engine
+    runs: RunReader
+    registry: WorkerRegistry
+
+
+class RoutingContext(Protocol):
+    """For operations that choose models."""
+
+    catalog: Catalog
+    router: Router
+    registry: WorkerRegistry
+
+
+class SubmitContext(RoutingContext, RunsContext, UsersContext, AuditContext, Protocol):
+    """For operations that start a run."""
+
+    settings: Settings
+    repos: RepoLocator
+
+
+class StatusContext(RoutingContext, Protocol):
+    """For operations that report on the installation. Only an embedded process has `presence`."""
+
+    settings: Settings
+    engine: Engine
+    monitor: Monitor
+    presence: Presence | None
+
+
+@dataclass
+class OperationContext:
+    """The one object that satisfies all of the contexts above."""
+
+    settings: Settings
+    catalog: Catalog
+    router: Router
+    users: UserStore
+    engine: Engine
+    runs: RunReader
+    audit: AuditStore
+    registry: WorkerRegistry
+    repos: RepoLocator
+    monitor: Monitor
+    presence: Presence | None
