@@ -66,7 +66,7 @@ def test_a_linked_worktree_with_a_detached_head_will_do(repo, work, tmp_path):
 def test_a_diff_shows_a_file_whose_name_is_not_utf_8(repo, work):
     commit = work(repo, writes(os.fsdecode(b"caf\xe9.txt")))
     assert "+new" in changes.patch(repo.folder, f"HEAD..{commit}")
-    assert changes.summary(repo.folder, "HEAD", commit)["files"] == ["caf\ufffd.txt"]
+    assert changes.diff_stats(repo.folder, "HEAD", commit).files == ["caf\ufffd.txt"]
 
 
 def test_a_diff_may_have_more_names_than_a_command_line_holds(repo):
@@ -79,12 +79,12 @@ def test_a_diff_may_have_more_names_than_a_command_line_holds(repo):
 
 def test_a_repository_with_no_commit_yet_can_be_reviewed(repo):
     repo.git("update-ref", "-d", "HEAD")
-    assert "+three" in changes.find_target(repo.folder, DiffReview()).material()
+    assert "+three" in changes.find_target(repo.folder, DiffReview()).describe()
 
 
 def test_a_file_named_head_does_not_confuse_a_review(repo):
     repo.write({"HEAD": "of a queue\n"})
-    assert "+of a queue" in changes.find_target(repo.folder, DiffReview()).material()
+    assert "+of a queue" in changes.find_target(repo.folder, DiffReview()).describe()
 
 
 def test_a_link_to_another_repository_is_not_followed(repo, work, tmp_path):

@@ -13,24 +13,14 @@ from pydantic import AfterValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from modelyard.base.errors import ConfigError
-from modelyard.base.validation import explain
+from modelyard.base.validation import HttpUrl, explain, url_with_scheme
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
-def _url_with_scheme(*schemes: str) -> AfterValidator:
-    def check(url: str) -> str:
-        if not url.startswith(tuple(f"{scheme}://" for scheme in schemes)):
-            raise ValueError(f"must start with {' or '.join(f'{s}://' for s in schemes)}")
-        return url
-
-    return AfterValidator(check)
-
-
-HttpUrl = Annotated[str, _url_with_scheme("http", "https"), AfterValidator(lambda u: u.rstrip("/"))]
-RedisUrl = Annotated[str, _url_with_scheme("redis", "rediss")]
+RedisUrl = Annotated[str, url_with_scheme("redis", "rediss")]
 DatabaseUrl = Annotated[
-    str, _url_with_scheme("postgresql", "postgres", "postgresql+psycopg", "sqlite")
+    str, url_with_scheme("postgresql", "postgres", "postgresql+psycopg", "sqlite")
 ]
 
 

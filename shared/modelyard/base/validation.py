@@ -58,8 +58,22 @@ def printable_name(name: str) -> str:
     return name
 
 
+def url_with_scheme(*schemes: str) -> AfterValidator:
+    """A validator for URLs that start with one of these schemes."""
+    prefixes = tuple(f"{scheme}://" for scheme in schemes)
+
+    def check(url: str) -> str:
+        if not url.startswith(prefixes):
+            raise ValueError(f"must start with {' or '.join(prefixes)}")
+        return url
+
+    return AfterValidator(check)
+
+
 Text = Annotated[str, AfterValidator(_not_blank)]
 ModelName = Annotated[str, AfterValidator(printable_name)]
+
+HttpUrl = Annotated[str, url_with_scheme("http", "https"), AfterValidator(lambda u: u.rstrip("/"))]
 
 
 def check_size(size: int, what: str) -> None:

@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from modelyard.base.settings import HttpUrl
-from modelyard.base.validation import Strict
+from modelyard.base.validation import HttpUrl, Strict
 from modelyard.catalog.council import Council
 from modelyard.domain.rungs import Ability, Effort, Tier
 from modelyard.domain.tasks import DEFAULT_WEIGHTS, Band, Features, TaskType

@@ -6,7 +6,9 @@ import pytest
 
 from modelyard.base.errors import InvalidRequest
 from modelyard.domain.runs import RunError
+from modelyard.engine.workflow import RunHistory
 from modelyard.render.runs import render_run
+from modelyard.workflows.commit_review.spec import ReviewSpec
 from modelyard.workflows.commit_review.workflow import CommitReviewWorkflow
 from tests.support.council import (
     BALANCED,
@@ -336,9 +338,9 @@ def test_screening_leaves_all_that_is_doubtful_to_the_council(
 
 
 def test_a_run_that_the_engine_stops_at_its_deadline_is_a_timeout(verify, council_client):
-    request = council_client.call("audit", verification_id=verify()["verification_id"]).stages[
-        "request"
-    ]
+    stages = council_client.call("audit", verification_id=verify()["verification_id"]).stages
+    stored = stages["request"] | {"evidence": []}
+    run = RunHistory(ReviewSpec.model_validate(stored), [], 185, stored)
     overdue = RunError(code="deadline_exceeded", message="")
-    result = CommitReviewWorkflow().partial_result(request | {"evidence": []}, [], 185, overdue)
-    assert outcome(result) == ("unclear", 2, "timeout")
+    result = CommitReviewWorkflow().partial_result(run, overdue)
+    assert outcome(result.model_dump()) == ("unclear", 2, "timeout")

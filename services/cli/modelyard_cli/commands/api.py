@@ -1,7 +1,7 @@
 """TODO."""
 
-from modelyard.app.config import start_process
 from modelyard_cli.options import DEFAULT_PORT, LOOPBACK, Host, Port
+lazy from modelyard.app.config import start_process
 lazy from modelyard_cli.http_server import listen
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 lazy import uvloop
 
-from modelyard.app.config import start_process
 from modelyard_cli import options
 from modelyard_cli.options import DEFAULT_PORT, LOOPBACK, Host, Port
+lazy from modelyard.app.config import start_process
 lazy from modelyard_cli.http_server import listen
 lazy from modelyard_mcp.options import DEFAULTS
 lazy from modelyard_mcp.stdio import serve_stdio

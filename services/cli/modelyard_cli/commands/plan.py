@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from modelyard.base.errors import InvalidRequest
-from modelyard.base.parsing import parse_json, parse_yaml
-from modelyard.domain.views import RunView
-from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
 from modelyard_cli import options
 from modelyard_cli.options import text_in
-from modelyard_cli.output import print_err, print_json, print_plan, print_run
-from modelyard_cli.session import Session, exit_with, in_session
+lazy from modelyard.base.parsing import parse_json, parse_yaml
+lazy from modelyard.domain.views import RunView
+lazy from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
+lazy from modelyard_cli.output import print_err, print_json, print_plan, print_run
+lazy from modelyard_cli.session import Session, exit_with, in_session
 
 _PLAN_PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
 
@@ -38,16 +38,15 @@ def plan(
     if background and not run:
         raise InvalidRequest("--background leaves a run going, so it needs --run")
     routing = {"unattended": unattended, "local_only": local_only}
-    terms = {"deadline_s": deadline, "background": background}
     PlanCommand(
-        file,
-        run,
-        routing,
-        {"verify": verify, "repo_path": options.absolute(repo)},
-        terms,
-        max_cost,
-        idempotency_key,
-        as_json,
+        file=file,
+        run=run,
+        routing=routing,
+        plan_fields={"verify": verify, "repo_path": options.absolute(repo)},
+        run_fields={"deadline_s": deadline, "background": background},
+        max_cost=max_cost,
+        idempotency_key=idempotency_key,
+        as_json=as_json,
     ).execute()
 
 
@@ -57,8 +56,8 @@ class PlanCommand:
     run: bool
     # Fields for every request; for those that take the plan; and for the run alone.
     routing: dict[str, Any]
-    handling: dict[str, Any]
-    terms: dict[str, Any]
+    plan_fields: dict[str, Any]
+    run_fields: dict[str, Any]
     max_cost: float | None
     idempotency_key: str | None
     as_json: bool
@@ -85,7 +84,7 @@ class PlanCommand:
             plan = split.result
             # The cap is on the whole command.
             budget = budget and max(0.0, budget - (split.cost_usd or 0.0))
-        routed = await session.call(PREVIEW, plan=plan, **routing, **self.handling)
+        routed = await session.call(PREVIEW, plan=plan, **routing, **self.plan_fields)
         if self.as_json and not self.run:
             print_json(routed)
         elif not self.as_json:
@@ -97,5 +96,5 @@ class PlanCommand:
             plan=plan,
             max_cost_usd=budget,
             idempotency_key=self.idempotency_key,
-            **routing | self.handling | self.terms,
+            **routing | self.plan_fields | self.run_fields,
         )

@@ -1,7 +1,7 @@
 """Commands that start a process which stays up, and `migrate`."""
 
-from modelyard.app.config import start_process
 from modelyard_cli.options import DEFAULT_PORT, LOOPBACK, Host, Port, Repos
+lazy from modelyard.app.config import start_process
 lazy from modelyard_cli.http_server import listen
 lazy from modelyard_mcp.options import DEFAULTS
 

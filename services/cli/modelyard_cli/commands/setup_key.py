@@ -1,4 +1,4 @@
-"""TODO."""
+"""`modelyard setup-key`: save a provider's key in the OS keychain."""
 
 import sys
 from typing import Annotated
@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from modelyard.base.errors import ConfigError, InvalidRequest
+from modelyard.base.errors import ConfigError
 from modelyard_cli.options import ExitCode
+lazy from modelyard.app.admin import key_variable, save_key
 lazy from modelyard.app.config import AppConfig
-lazy from modelyard.base.validation import suggest
-lazy from modelyard.providers.keys import Keys
 lazy from modelyard_cli.output import print_err
 
 
@@ -23,21 +22,17 @@ def setup_key(
     """Save a provider's key in the OS keychain."""
 
     config = AppConfig.load()
-    keyed = {name: each for name, each in config.catalog.providers.items() if each.api_key_env}
-    if provider not in keyed:
-        # Not quoted, since what was typed here by mistake may be the key itself.
-        raise InvalidRequest(f"that is not a provider with a key; {suggest(provider, keyed)}")
-    variable, keys = str(keyed[provider].api_key_env), Keys(config.settings)
+    variable = key_variable(config.catalog, provider)
     typed = (
         sys.stdin.read()
         if stdin
         else typer.prompt(f"Key for {provider}", "", hide_input=True, show_default=False, err=True)
     )
     try:
-        keys.save(variable, typed)
+        source = save_key(config, provider, typed)
     except ConfigError as error:
         print_err(f"modelyard: {error}")
         raise typer.Exit(ExitCode.FAILED) from None
     print_err(f"Saved the key for {provider}. It needs no restart.")
-    if keys.find(keyed[provider]).source == "environment":
+    if source == "environment":
         print_err(f"{variable} is set here, and is used before the keychain.")

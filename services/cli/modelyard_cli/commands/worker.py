@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from modelyard.app.config import start_process
 from modelyard_cli.options import Repos
+lazy from modelyard.app.config import start_process
 lazy from modelyard.domain.workers import WorkerOptions
 lazy from modelyard_worker.celery_worker import run_worker
 
