@@ -1,0 +1,1 @@
+"""Tests that the current code keeps the databases and the public names of each release."""
