@@ -1,0 +1,1 @@
+"""Agents: programs that do a task in a folder, such as the Codex CLI."""
