@@ -90,6 +90,7 @@ services:
 
   postgres:
     <<: *service
+    # Stays at 17: stored data must open in every later release, and 19 cannot read this volume.
     image: postgres:17-alpine
     command: postgres -c max_connections=200
     environment:
@@ -104,7 +105,7 @@ services:
   # It saves nothing: whatever it loses is rebuilt from PostgreSQL.
   redis:
     <<: *service
-    image: redis:7-alpine
+    image: redis:8-alpine
     command: [redis-server, --requirepass, "${REDIS_PASSWORD}", --save, ""]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}
