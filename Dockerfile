@@ -1,7 +1,7 @@
 # docker build -t modelyard .                         every service
 # docker build -t modelyard-codex --target codex .    the same, with the Codex CLI
 
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.15-slim-trixie AS base
 
 
 FROM base AS build
@@ -17,14 +17,15 @@ COPY services services
 RUN uv sync --locked --no-dev --no-editable
 
 
-FROM node:22-bookworm-slim AS npm
+FROM node:26-trixie-slim AS npm
 ARG CODEX_VERSION=0.177.4
 RUN npm install --global --prefix /opt/codex "@openai/codex@${CODEX_VERSION}"
 
 
 FROM base AS runtime
+# libatomic1 is for the Node.js that the codex stage copies in.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git tini \
+    && apt-get install --yes --no-install-recommends git libatomic1 tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home modelyard
 COPY --from=build /opt/modelyard /opt/modelyard

@@ -3,6 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$root/.tools
+python_version=$(<"$root/.python-version")
 PATH=$PATH:$tools/uv/bin:$tools/conda/bin:$tools/usr/bin
 
 have() { command -v "$1" >/dev/null; }
@@ -16,7 +17,7 @@ fail() {
 
 need_uv() {
     have uv && return
-    have python3 || fail "python3 is missing; install Python 3.11 or later"
+    have python3 || fail "python3 is missing; install Python $python_version, or uv"
     say "Installing uv in $tools/uv"
     # The outer pip does the work, because Debian's Python can lack ensurepip.
     python3 -m venv --without-pip "$tools/uv" >&2
@@ -26,7 +27,13 @@ need_uv() {
 
 sync_environment() {
     need_uv
-    VIRTUAL_ENV='' UV_PROJECT_ENVIRONMENT=$root/.venv uv sync --project "$root" --locked "$@" >&2
+    # uv finds the Python that .python-version names, or else downloads it.
+    VIRTUAL_ENV='' UV_PROJECT_ENVIRONMENT=$root/.venv uv sync --project "$root" --locked "$@" >&2 &&
+        return
+    uv python find --project "$root" "$python_version" &>/dev/null ||
+        fail "Modelyard needs Python $python_version, which uv could neither find nor download." \
+            "Install it, or upgrade uv, and run this again"
+    exit 1
 }
 
 can_use_apt() { have apt-get && { [ "$(id -u)" = 0 ] || sudo -n true 2>/dev/null; }; }
@@ -66,9 +73,10 @@ conda_program() {
 }
 
 conda_install() {
-    local action=create
-    [ -d "$tools/conda/conda-meta" ] && action=install
-    say "Installing $* from conda-forge in $tools/conda"
-    "$(conda_program)" "$action" --yes --quiet --prefix "$tools/conda" \
+    local prefix=$1 action=create
+    shift
+    [ -d "$prefix/conda-meta" ] && action=install
+    say "Installing $* from conda-forge in $prefix"
+    "$(conda_program)" "$action" --yes --quiet --prefix "$prefix" \
         --override-channels --channel conda-forge "$@" >&2
 }

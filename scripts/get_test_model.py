@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.15"
 # dependencies = ["gguf", "huggingface-hub", "numpy", "safetensors"]
 # ///
 """Download SmolLM2-135M-Instruct and convert it for llama-server: uv run scripts/get_test_model.py

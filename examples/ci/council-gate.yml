@@ -14,15 +14,19 @@ jobs:
     timeout-minutes: 10
     steps:
       # This is the pull request's merge commit, whose first parent shows the whole change.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 2
           persist-credentials: false
 
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.15"
+
       - name: Install Modelyard
         env:
           SOURCE: ${{ vars.MODELYARD_SOURCE }}
-        run: pipx install "git+$SOURCE"
+        run: pipx install --python python3.15 "git+$SOURCE"
 
       - name: Review the change
         id: review
@@ -41,6 +45,6 @@ jobs:
 
       - name: Show the findings on the pull request
         if: always() && steps.review.outputs.decided
-        uses: github/codeql-action/upload-sarif@v3
+        uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: ${{ runner.temp }}/council.sarif

@@ -9,6 +9,11 @@ from tests.deploy.local_run import DOCKERFILE
 from tests.support.deployment import ROOT
 
 
+def test_it_has_the_python_that_the_tests_run_on():
+    version = (ROOT / ".python-version").read_text().strip()
+    assert f"FROM python:{version}-" in DOCKERFILE
+
+
 def test_the_files_that_it_copies_are_enough_to_install_from(offline_uv, tmp_path):
     source, installed = tmp_path / "src", tmp_path / "opt"
     source.mkdir()
