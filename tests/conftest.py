@@ -1,4 +1,6 @@
+import os
 import signal
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -154,3 +156,14 @@ def verify(council_client, review_repo, council_script):
         return on.run("verify", **review_repo.request(**fields)).result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def offline_uv():
+    """The variables with which uv installs from the cache that `uv sync` has filled."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name in ("PATH", "HOME") or name.startswith(("UV_", "XDG_"))
+    }
+    return inherited | {"UV_OFFLINE": "1", "UV_COMPILE_BYTECODE": "0", "UV_PYTHON": sys.executable}

@@ -1,6 +1,5 @@
 import os
 import subprocess
-import sys
 
 import pytest
 
@@ -23,14 +22,3 @@ def checkout(tmp_path_factory):
             ["git", *arguments], cwd=folder, env=unconfigured, check=True, capture_output=True
         )
     return folder
-
-
-@pytest.fixture(scope="session")
-def offline_uv():
-    """The variables with which uv installs from the cache that `uv sync` has filled."""
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name in ("PATH", "HOME") or name.startswith(("UV_", "XDG_"))
-    }
-    return inherited | {"UV_OFFLINE": "1", "UV_COMPILE_BYTECODE": "0", "UV_PYTHON": sys.executable}
