@@ -56,6 +56,13 @@ def test_only_the_front_ends_are_published_and_only_on_loopback(services):
     assert published == {"api": ["127.0.0.1"], "mcp": ["127.0.0.1"]}
 
 
+def test_postgresql_opens_the_data_that_earlier_releases_stored(services):
+    postgres = services["postgres"]
+    mounts = {volume["source"]: volume["target"] for volume in postgres["volumes"]}
+    assert postgres["image"] == "postgres:17-alpine"
+    assert mounts == {"postgres": "/var/lib/postgresql/data"}
+
+
 def test_keys_go_to_one_worker_and_the_admin_token_to_none(services):
     def holders(variable):
         return {name for name, each in services.items() if variable in each.get("environment", ())}
