@@ -20,9 +20,9 @@ MEGABYTE = 1_000_000
 
 # The vocabulary is imported first so that pydantic's start-up is not counted.
 COLD_START = """
-import time, modelyard.routing.vocabulary
+import time, modelyard.domain.tasks
 start = time.perf_counter()
-from modelyard.routing.assess import assess
+from modelyard.routing.classifier.assess import assess
 imported = time.perf_counter()
 assess("fix the build")
 print(imported - start, time.perf_counter() - imported)

@@ -12,7 +12,7 @@ from modelyard.base.settings import Settings
 
 CRASHES = """
 import logging, sys, pydantic, structlog
-from modelyard.logs import configure_logging
+from modelyard.base.logs import configure_logging
 
 prompt = sys.stdin.read()
 configure_logging("info", as_json=sys.argv[1] == "json")

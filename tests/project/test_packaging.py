@@ -42,6 +42,6 @@ def test_the_installed_package_runs_the_main_job(
     assert len(provider.calls) == 5
 
     # The main job loads none of the servers, whose dependencies could be missing unnoticed.
-    servers = "import modelyard_api.app, modelyard_mcp.http, modelyard_worker.worker, flower"
+    servers = "import modelyard_api.app, modelyard_mcp.http, modelyard_worker.celery_worker, flower"
     location = succeed(python, "-c", f"{servers}, modelyard; print(modelyard.__file__)", **outside)
     assert location.startswith(str(environment))

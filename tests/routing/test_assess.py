@@ -125,7 +125,7 @@ def test_a_fresh_process_agrees_and_needs_no_numpy():
     prompt = "why does the nightly import sometimes drop rows?"
     program = (
         "import sys; sys.modules['numpy'] = None\n"
-        "from modelyard.routing.assess import assess\n"
+        "from modelyard.routing.classifier.assess import assess\n"
         f"print(assess({prompt!r}).model_dump_json())"
     )
     output = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60)
