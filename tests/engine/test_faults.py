@@ -1,8 +1,11 @@
 """Workers die, servers restart, and every acknowledged run still finishes."""
 
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
+import psutil
 import pytest
 
 from tests.support.driver import statuses, task
@@ -12,6 +15,16 @@ from tests.support.servers import PostgresServer
 
 SHORT_LEASES = {"runs": {"lease_s": 3}}
 CHAIN = [task("a"), task("b", "a"), task("c", "b")]
+# A worker logs nothing when a report into a chord fails. Celery sends this signal after the report.
+LOG_TASK_ENDS = """
+import os
+from celery.signals import task_postrun
+
+@task_postrun.connect
+def log_end(kwargs, state, **_):
+    if state != "IGNORED":
+        os.write(2, f"task ended: {kwargs.get('run_id')} {kwargs.get('step_id')}\\n".encode())
+"""
 
 
 def tasks_called(provider):
@@ -25,6 +38,21 @@ def start_and_hold_b(driver, provider, then=None):
     return run_id, held
 
 
+def is_listening(server):
+    connections = psutil.Process(server.pid).net_connections()
+    return any(each.status == psutil.CONN_LISTEN for each in connections)
+
+
+def wait_for_a_lease_renewal(embedded):
+    with closing(sqlite3.connect(embedded.folder / "home" / "modelyard.db")) as database:
+
+        def expiries():
+            return database.execute("SELECT due_at FROM steps WHERE status = 'running'").fetchall()
+
+        before = expiries()
+        eventually(lambda: expiries() > before)
+
+
 @pytest.fixture
 def cluster(deploy):
     return deploy(cluster=True, config=SHORT_LEASES)
@@ -34,6 +62,8 @@ def test_a_plan_resumes_after_its_worker_dies(cluster, provider):
     doomed, driver = cluster.worker(), cluster.in_process()
     run_id, _ = start_and_hold_b(driver, provider)
     cluster.worker()
+    # Step b starts once a is stored, which is before a reports into its chord.
+    eventually(lambda: driver.view(run_id).phases[0].closed_by)
     doomed.kill()
     run = driver.wait(run_id)
     assert (run.status, tasks_called(provider)) == ("succeeded", ["a", "b", "b", "c"])
@@ -64,6 +94,7 @@ def test_sigterm_drains_so_a_rolling_restart_pays_for_nothing_twice(cluster, pro
     run_id, held = start_and_hold_b(driver, provider)
     new = cluster.worker()
     old.signal(signal.SIGTERM)
+    eventually(lambda: "worker_draining" in old.output)
     time.sleep(5)  # longer than a lease, which must be renewed while the worker drains
     held.release()
     assert old.wait() == 0
@@ -176,9 +207,12 @@ def test_an_embedded_server_drains_and_the_next_one_goes_on(deploy, provider):
     server = embedded_client.serve()
     run_id, held = start_and_hold_b(embedded_client.driver(server), provider)
     server.signal(signal.SIGTERM)
-    time.sleep(1.5)
+    eventually(lambda: not is_listening(server))
+    # The drain begins a moment after the port closes, and the first renewal may come in between.
+    for _ in range(2):
+        wait_for_a_lease_renewal(embedded_client)
     held.release()
-    assert server.wait() == 0
+    assert (server.wait(), tasks_called(provider)) == (0, ["a", "b"])
     assert embedded_client.in_process(long_lived=True).wait(run_id).status == "succeeded"
     assert tasks_called(provider) == ["a", "b", "c"]
     assert "Traceback" not in server.output
@@ -193,8 +227,10 @@ def test_one_embedded_process_can_cancel_anothers_run(deploy, provider):
     eventually(lambda: provider.calls[-1].aborted)
 
 
-def test_steps_that_end_while_redis_is_down_give_their_threads_back(cluster, provider):
-    cluster.worker("--concurrency", "2")  # four threads, which two outages would use up
+def test_steps_that_end_while_redis_is_down_give_their_threads_back(cluster, provider, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LOG_TASK_ENDS)
+    # Four threads, which two outages would use up.
+    worker = cluster.worker("--concurrency", "2", PYTHONPATH=str(tmp_path))
     driver = cluster.in_process()
     for _ in range(2):
         provider.on("", held := Hold(), held)
@@ -203,7 +239,8 @@ def test_steps_that_end_while_redis_is_down_give_their_threads_back(cluster, pro
         cluster.redis.kill()
         held.release()
         eventually(lambda: driver.view(run_id).steps_settled == 2)  # noqa: B023
-        time.sleep(1)  # for them to try to report into their chord
+        for step in "ab":
+            eventually(lambda: f"task ended: {run_id} {step}" in worker.output)  # noqa: B023
         cluster.redis.start().wait_until_ready()
     assert driver.wait(driver.start("consult", prompt="hi", model="deepseek"), 20).status == (
         "succeeded"

@@ -19,6 +19,8 @@ from tests.support.deployment import key_of
 from tests.support.provider import Hold, answer, delta, error, reply, stream
 
 CAPPED = Caller("capped", False, 10.0)
+# Tests wait this out, but it must also be enough for a prompt reply on a loaded machine.
+SHORT_ATTEMPTS = {"attempt_s": 4}
 
 
 class FrontEnd:
@@ -51,7 +53,7 @@ def front_end(deploy):
 
 
 @pytest.mark.parametrize("model", ["openrouter:a/b\0", "openrouter:a/" + "b" * 3000], ids=len)
-def test_a_model_name_that_the_books_could_not_hold_is_refused(model):
+def test_a_model_name_that_sql_could_not_hold_is_refused(model):
     with pytest.raises(InvalidRequest, match="printable characters"):
         parse_chat_request(json.dumps({"model": model, "messages": HELLO}).encode())
 
@@ -64,7 +66,7 @@ def test_a_budget_covers_the_most_that_a_provider_may_read_into_the_limits(front
         front_end().chat(**limits)
 
 
-def test_a_call_that_crashes_is_booked_and_holds_none_of_the_budget(front_end):
+def test_a_call_that_crashes_is_stored_and_holds_none_of_the_budget(front_end):
     async def crash(rung, events):
         raise RuntimeError
 
@@ -76,7 +78,7 @@ def test_a_call_that_crashes_is_booked_and_holds_none_of_the_budget(front_end):
     assert spent(chats.driver, CAPPED.name).attempts == 1
 
 
-def test_a_batch_whose_commit_went_unconfirmed_is_booked_once(front_end, provider, monkeypatch):
+def test_a_batch_whose_commit_went_unconfirmed_is_stored_once(front_end, provider, monkeypatch):
     chats = front_end()
     write = chats.database.write
 
@@ -92,30 +94,43 @@ def test_a_batch_whose_commit_went_unconfirmed_is_booked_once(front_end, provide
     assert spent(chats.driver, CAPPED.name).attempts == 2
 
 
-def test_a_caller_who_leaves_during_a_settlement_does_not_let_the_next_overtake_it(
+def test_a_caller_who_leaves_during_a_flush_does_not_let_the_next_overtake_it(
     front_end, provider, monkeypatch
 ):
     chats = front_end()
-    write, has_stalled = chats.database.write, asyncio.Event()
+    database, usage = chats.database, chats.usage
+    write, reserve, order = database.write, usage.reserve, []
+    has_stalled, next_has_come = asyncio.Event(), asyncio.Event()
 
-    async def slow_once(work, priority="interactive"):
-        if priority == "interactive" and not has_stalled.is_set():
-            has_stalled.set()
-            await asyncio.sleep(0.3)
-        return await write(work, priority)
+    async def stalled_write(work, priority="interactive"):
+        if priority != "interactive":
+            return await write(work, priority)
+        order.append("begun")
+        has_stalled.set()
+        await next_has_come.wait()
+        for _ in range(20):  # turns of the loop, in which the next would begin if it could
+            await asyncio.sleep(0)
+        result = await write(work, priority)
+        order.append("ended")
+        return result
+
+    async def announced_reserve(*arguments):
+        next_has_come.set()
+        return await reserve(*arguments)
 
     async def spend_it_all_twice():
         await chats.ask(max_tokens=9000)
-        monkeypatch.setattr(chats.database, "write", slow_once)
+        monkeypatch.setattr(database, "write", stalled_write)
         leaving = asyncio.create_task(chats.ask(max_tokens=9000))
         await has_stalled.wait()
         leaving.cancel()
+        monkeypatch.setattr(usage, "reserve", announced_reserve)
         await chats.ask(max_tokens=9000)
 
     provider.always("", answer("Hi", completion_tokens=9000))
     with pytest.raises(BudgetExceeded):
         chats.call(spend_it_all_twice)
-    assert len(provider.calls) == 1
+    assert (order[:4], len(provider.calls)) == (["begun", "ended"] * 2, 1)
 
 
 def test_calls_that_a_budget_refuses_use_none_of_the_teams_rate_limit(front_end):
@@ -129,18 +144,19 @@ def test_calls_that_a_budget_refuses_use_none_of_the_teams_rate_limit(front_end)
 
 
 def test_a_client_that_stops_reading_is_no_strike_against_the_provider(front_end, provider):
-    chats = front_end(timeouts={"attempt_s": 0.3})
+    chats = front_end(timeouts=SHORT_ATTEMPTS)
     provider.on("", stream(delta("Hi", "stop")))
     with pytest.raises(CompletionFailed, match="did not read"):
-        chats.chat(lambda rung, events: asyncio.sleep(5))
+        chats.chat(lambda rung, events: asyncio.Event().wait())
     assert chats.driver.call("router_stats").health == {}
 
 
-def test_a_rung_has_its_own_patience_however_long_the_last_one_took(front_end, provider):
-    chats = front_end(timeouts={"attempt_s": 1.2})
+def test_a_rung_has_its_own_time_limit_however_long_the_last_one_took(front_end, provider):
+    chats = front_end(timeouts=SHORT_ATTEMPTS)
     provider.on("openrouter", Hold())
-    provider.on("requesty", error(429, headers={"Retry-After": "1.05"}))
-    assert chats.chat().rung == FALLBACK
+    # The gateway sits out a wait of up to a second itself, without the limit that is tested here.
+    provider.on("requesty", error(429, headers={"Retry-After": "1.5"}))
+    assert (chats.chat().rung, provider.rungs) == (FALLBACK, [FLASH, FALLBACK, FALLBACK])
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,10 @@ from tests.support.processes import eventually
 from tests.support.provider import Hold, error
 
 TIERS = build_catalog({}).council.tiers
+# A hung call uses all the time that it is given, which leaves the last chairman a quarter of the
+# deadline. That quarter, like a member's limit, must be enough for a call on a loaded machine.
+CALL_S = 4
+DEADLINE_S = 4 * CALL_S
 
 
 def test_a_slow_member_reviews_while_it_is_still_drafting(council_client, council_script):
@@ -25,7 +29,7 @@ def test_a_slow_member_reviews_while_it_is_still_drafting(council_client, counci
 
 def test_a_chairman_that_hung_as_a_member_is_not_waited_for_again(council_with, council_script):
     council_script.on(None, hang, model=SOL)
-    run, _ = ask(council_with(tiers={"high": {"per_model_s": 1}}))
+    run, _ = ask(council_with(tiers={"high": {"per_model_s": CALL_S}}))
     assert run.result["failed_models"] == [{"model": SOL, "status": "timeout"}]
     assert (council_script.models("chair"), run.result["peer_review"]) == ([OPUS], True)
 
@@ -33,7 +37,7 @@ def test_a_chairman_that_hung_as_a_member_is_not_waited_for_again(council_with, 
 def test_finished_reviews_survive_the_deadline(council_client, council_script):
     council_script.on("review", hang)
     council_script.on("review", by_default, model=OPUS)
-    run, text = ask(council_client, deadline_s=2.5)
+    run, text = ask(council_client, deadline_s=DEADLINE_S)
     assert sum(each["vote_count"] for each in run.result["rankings"]) == 3
     assert "gave no review (timeout" in text
     assert run.result["answered_by"] == SOL
@@ -41,13 +45,13 @@ def test_finished_reviews_survive_the_deadline(council_client, council_script):
 
 def test_with_no_review_in_time_the_drafts_are_merged(council_client, council_script):
     council_script.on("review", hang)
-    _, text = ask(council_client, deadline_s=2.5)
+    _, text = ask(council_client, deadline_s=DEADLINE_S)
     assert text.startswith("### Partial synthesis — 4 of 4 models, no peer review\n")
 
 
 def test_the_deadline_holds_through_the_stand_ins(council_client, council_script):
     council_script.on("chair", hang)
-    run, _ = ask(council_client, deadline_s=2)
+    run, _ = ask(council_client, deadline_s=DEADLINE_S)
     assert (run.status, run.result["synthesis_type"]) == ("succeeded", "single_model_raw")
     assert council_script.models("chair") == [SOL, OPUS]
 
@@ -91,6 +95,8 @@ def test_a_council_outlives_its_worker_and_pays_for_no_draft_twice(deploy, counc
     council_script.on("review", held := Hold(by_default))
     run_id = client.start("consult_council", query="Shard it?")
     eventually(lambda: len(council_script.calls("review")) == len(HIGH))
+    # Reviews start once the drafts are stored, which is before those report into their chord.
+    eventually(lambda: client.view(run_id).phases[0].closed_by)
     doomed.kill()
     held.release()
     cluster.worker()
