@@ -48,7 +48,7 @@ def without_additions(found, released):
         case dict(), dict():
             return {k: without_additions(found[k], v) for k, v in released.items() if k in found}
         case list(), list() if len(found) == len(released):
-            return list(map(without_additions, found, released))
+            return list(map(without_additions, found, released, strict=True))
     return found
 
 

@@ -10,12 +10,8 @@ from hypothesis import strategies as st
 from modelyard.catalog.chains import family_of
 from modelyard.catalog.load import build_catalog
 from modelyard.domain.rungs import Rung
-from modelyard.workflows.answer_check.verdicts import (
-    Judgement,
-    UnusableReply,
-    check_evidence,
-    read_judgement,
-)
+from modelyard.workflows.answer_check.verdicts import Judgement, check_evidence, read_judgement
+from modelyard.workflows.json_replies import UnusableReply
 
 VERDICT = json.dumps({"passed": True, "confidence": "0.8", "issues": None, "evidence": "x = {1}"})
 
