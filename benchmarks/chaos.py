@@ -27,7 +27,7 @@ PLANS_PER_S = 8
 FAULT_WEIGHTS = {"worker kills": 2, "Redis kills": 1, "Redis wipes": 1}
 FAULT_GAP_S = (2, 6)
 REDIS_DOWN_S = (0.2, 2)
-PATIENCE_S = 180
+LONGEST_WAIT_S = 180
 # A call is in flight until its answer is stored, which a busy worker does within this time.
 STORING_S = 1.0
 
@@ -131,7 +131,7 @@ def wait_for_every_run(driver, supervisor):
         return not any(driver.call("list_runs", status=s).runs for s in ("queued", "running"))
 
     with suppress(TimeoutError):  # what is still moving is then counted as lost
-        eventually(all_have_stopped, timeout=PATIENCE_S, interval=0.2)
+        eventually(all_have_stopped, timeout=LONGEST_WAIT_S, interval=0.2)
 
 
 def status_histories(sql):

@@ -153,12 +153,12 @@ def large_record(bench):
                 bench.report(
                     f"{mode}: GET {path} with 100,000 runs", worst * 1000, "ms", at_most=100
                 )
-            # The first scrape tallies all 100,000 attempts, which workers would have done by then.
+            # The first scrape adds up all 100,000 attempts, which workers would have done by then.
             scrape = callers["admin"].get
             first, *later = (
                 timed(lambda: scrape("/metrics").raise_for_status())[0] for _ in range(10)
             )
-            bench.report(f"{mode}: GET /metrics with 100,000 attempts to tally", first, "s")
+            bench.report(f"{mode}: GET /metrics with 100,000 attempts to add up", first, "s")
             usual_ms = statistics.median(later) * 1000
             bench.report(f"{mode}: GET /metrics with 100,000 runs", usual_ms, "ms", at_most=100)
 

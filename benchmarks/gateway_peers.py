@@ -22,7 +22,10 @@ Server.prototype.listen = function (port, ...rest) {
 
 def install():
     if not (LITELLM / "bin/litellm").exists():
-        subprocess.run(["uv", "venv", "--quiet", "--clear", LITELLM], check=True)
+        # LiteLLM's dependencies have no builds for a newer Python.
+        subprocess.run(
+            ["uv", "venv", "--quiet", "--clear", "--python", "3.14", LITELLM], check=True
+        )
         requirement = "litellm[proxy]==1.108.*"
         subprocess.run(["uv", "pip", "install", "-q", "--python", LITELLM, requirement], check=True)
     if not (PORTKEY / "node_modules/@portkey-ai").exists():

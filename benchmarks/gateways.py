@@ -114,8 +114,10 @@ def side_by_side(bench):
         bench.report(f'{OURS}: small, model "auto"', routed.per_second, "req/s")
         served = sides[OURS].served
         time.sleep(1.5)
-        booked = deployment.admin.call("router_stats").spend.by_user["load"].succeeded
-        bench.report(f"{OURS}: calls booked, of {served:,} counted by wrk", booked, at_least=served)
+        recorded = deployment.admin.call("router_stats").spend.by_user["load"].succeeded
+        bench.report(
+            f"{OURS}: calls recorded, of {served:,} counted by wrk", recorded, at_least=served
+        )
 
 
 def _compare(bench, folder, sides, kind, body):

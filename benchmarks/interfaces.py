@@ -10,7 +10,7 @@ from pathlib import Path
 import aiohttp
 
 from benchmarks.harness import MODES, run_chosen, timed
-from benchmarks.requests import SMALL, every_errand
+from benchmarks.requests import SMALL, every_request
 from tests.support.codex import Repo, codex_config
 from tests.support.deployment import ADMIN_TOKEN
 
@@ -75,33 +75,33 @@ def every_operation(bench):
                 mode, config=config, repo=repo.path, local_models=["qwen3"]
             ) as deployment:
                 print(f"\n| {mode} | {' | '.join(WAYS)} |\n|-|{'-:|' * len(WAYS)}")
-                asyncio.run(_time_all(deployment, every_errand(deployment, repo)))
+                asyncio.run(_time_all(deployment, every_request(deployment, repo)))
 
 
-async def _time_all(deployment, every_errand):
+async def _time_all(deployment, every_request):
     async with AsyncExitStack() as stack:
         http = await stack.enter_async_context(
             aiohttp.ClientSession(deployment.server.url, headers=BEARER)
         )
         stdio = await stack.enter_async_context(deployment.mcp_stdio(MODELYARD_LOG_LEVEL="error"))
         remote = await stack.enter_async_context(deployment.mcp_http(deployment.server))
-        for errand in every_errand:
+        for request in every_request:
             ways = [
-                _over_http(http, errand.operation),
-                errand.operation.is_tool and _over_mcp(stdio, errand.operation),
-                errand.operation.is_tool and _over_mcp(remote, errand.operation),
-                errand.command and _by_command(deployment, errand),
+                _over_http(http, request.operation),
+                request.operation.is_tool and _over_mcp(stdio, request.operation),
+                request.operation.is_tool and _over_mcp(remote, request.operation),
+                request.command and _by_command(deployment, request),
             ]
-            cells = [f"{await _median_ms(way, errand):,.1f}" if way else "" for way in ways]
-            print(f"| {errand.label} | {' | '.join(cells)} |", flush=True)
+            cells = [f"{await _median_ms(way, request):,.1f}" if way else "" for way in ways]
+            print(f"| {request.label} | {' | '.join(cells)} |", flush=True)
             deployment.provider.calls.clear()
 
 
-async def _median_ms(call, errand):
+async def _median_ms(call, request):
     """The first call warms up, unless it is so slow that it is the only one."""
     times = []
     while sum(times) < LONGEST_S and len(times) < MOST_REPEATS:
-        arguments = errand.arguments()
+        arguments = request.arguments()
         started = time.perf_counter()
         await call(arguments)
         times.append(time.perf_counter() - started)
@@ -130,10 +130,10 @@ def _over_mcp(client, operation):
     return call
 
 
-def _by_command(deployment, errand):
+def _by_command(deployment, request):
     async def call(arguments):
         done = deployment.cli(
-            *errand.command(arguments), stdin=arguments.get("prompt") or arguments.get("query", "")
+            *request.command(arguments), stdin=arguments.get("prompt") or arguments.get("query", "")
         )
         assert done.returncode == 0, done.stderr
 

@@ -21,7 +21,7 @@ _BY_NAME = {operation.name: operation for operation in OPERATIONS}
 
 
 @dataclass
-class Errand:
+class TimedRequest:
     name: str
     # Called before each timed request, so that it can make what the request needs.
     arguments: Callable[[], dict]
@@ -38,14 +38,21 @@ class Errand:
 
 
 def fixed(name, command="", size="", /, **arguments):
-    return Errand(name, arguments.copy, (lambda _: command.split()) if command else None, size)
+    return TimedRequest(
+        name, arguments.copy, (lambda _: command.split()) if command else None, size
+    )
 
 
-def every_errand(deployment, repo):
+def every_request(deployment, repo):
     _script(deployment.provider)
-    errands = [*_asking(), *_plans(deployment), *_in_a_repo(deployment, repo), *_upkeep(deployment)]
-    assert {errand.name for errand in errands} == _BY_NAME.keys()
-    return errands
+    requests = [
+        *_asking(),
+        *_plans(deployment),
+        *_in_a_repo(deployment, repo),
+        *_listings(deployment),
+    ]
+    assert {request.name for request in requests} == _BY_NAME.keys()
+    return requests
 
 
 def _script(provider):
@@ -92,8 +99,8 @@ def _plans(deployment):
             "run_id": deployment.admin.start("consult", prompt=NEVER_ANSWERED, model="deepseek")
         }
 
-    yield Errand("resume_run", waiting)
-    yield Errand("cancel_run", moving, lambda given: ["runs", "cancel", given["run_id"]])
+    yield TimedRequest("resume_run", waiting)
+    yield TimedRequest("cancel_run", moving, lambda given: ["runs", "cancel", given["run_id"]])
 
 
 def _in_a_repo(deployment, repo):
@@ -110,7 +117,7 @@ def _in_a_repo(deployment, repo):
     yield fixed("codex_status")
     yield fixed("codex_result", task_id=admin.run("codex_rescue", **rescue).id)
     stuck = here | {"prompt": NEVER_ANSWERED}
-    yield Errand("codex_cancel", lambda: {"task_id": admin.start("codex_rescue", **stuck)})
+    yield TimedRequest("codex_cancel", lambda: {"task_id": admin.start("codex_rescue", **stuck)})
     yield fixed(
         "verify", f"gate --snapshot {commit} --repo {repo.path}", snapshot_id=commit, **here
     )
@@ -122,7 +129,7 @@ def _in_a_repo(deployment, repo):
     yield fixed("council_health_check", "council --health")
 
 
-def _upkeep(deployment):
+def _listings(deployment):
     for name, command in {
         "list_runs": "runs",
         "list_available_models": "models",
@@ -136,7 +143,7 @@ def _upkeep(deployment):
     }.items():
         yield fixed(name, command)
     names = (f"user-{number}" for number in itertools.count())
-    yield Errand(
+    yield TimedRequest(
         "add_user", lambda: {"name": next(names)}, lambda given: ["users", "add", given["name"]]
     )
     yield fixed(

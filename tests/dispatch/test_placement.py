@@ -36,7 +36,7 @@ def test_with_no_worker_a_run_stays_queued_and_says_why(deploy):
     assert driver.wait(run.id).status == "succeeded"
 
 
-def test_a_front_end_with_no_keys_lists_what_workers_advertise(deploy, provider):
+def test_a_front_end_with_no_keys_lists_what_workers_register(deploy, provider):
     provider.serve_local("phi")
     cluster = deploy(cluster=True)
     driver = cluster.in_process()

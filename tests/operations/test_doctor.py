@@ -33,6 +33,27 @@ def test_doctor_reports_each_provider_from_where_its_key_is(deploy, provider, cl
     assert provider.calls == []
 
 
+def test_an_admin_can_check_a_members_own_worker_and_no_run_is_left(deploy, provider):
+    provider.list_models("gemini", "models/gemini-3.8-flash")
+    deployment = deploy(cluster=True, keys=["gemini"])
+    admin = deployment.in_process()
+    admin.call("add_user", name="member")
+    deployment.worker("--owner", "member")
+    details = [finding.detail for finding in admin.call("doctor").findings]
+    assert "reachable; lists 1 model" in details
+    assert admin.call("list_runs").runs == []
+
+
+def test_providers_are_reported_as_not_checked_while_redis_is_down(deploy):
+    deployment = deploy(cluster=True, keys=["gemini"])
+    deployment.worker()
+    admin = deployment.in_process()
+    deployment.redis.kill()
+    found = {finding.subject: finding for finding in admin.call("doctor").findings}
+    assert found["redis"].status == "error"
+    assert found["providers"].detail == "not checked, because probes need redis"
+
+
 def test_no_key_at_all_is_not_an_error(deploy):
     checked = deploy(keys=()).cli("doctor")
     assert checked.returncode == 0

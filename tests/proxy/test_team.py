@@ -24,7 +24,7 @@ def spent(driver, user):
     return driver.call("router_stats").spend.by_user.get(user)
 
 
-def test_two_front_ends_share_breakers_and_budgets_and_book_every_call(deploy, provider, connect):
+def test_two_front_ends_share_breakers_and_budgets_and_record_every_call(deploy, provider, connect):
     cluster = deploy(cluster=True, config=PRICES)
     one, other = (cluster.serve(keys=EVERY_KEY) for _ in range(2))
     admin = cluster.driver(one)
@@ -54,14 +54,14 @@ def test_two_front_ends_share_breakers_and_budgets_and_book_every_call(deploy, p
     list(chat(connect(other), stream=True))
     other.signal(signal.SIGTERM)
     other.wait()
-    booked = spent(admin, "admin")
-    assert (booked.attempts, booked.succeeded, booked.output_tokens) == (8, 5, 4 * 20 + 2)
+    recorded = spent(admin, "admin")
+    assert (recorded.attempts, recorded.succeeded, recorded.output_tokens) == (8, 5, 4 * 20 + 2)
     assert admin.call("list_runs").runs == []
     metrics = cluster.http(one).get("/metrics").text
     assert 'deepseek-v4-flash",outcome="ok",provider="requesty"} 5.0' in metrics
 
 
-def test_an_allowance_counts_against_runs_and_is_given_back(deploy, provider, connect):
+def test_a_budget_lease_counts_against_runs_and_is_given_back(deploy, provider, connect):
     deployment = deploy(config=PRICES)
     server = deployment.serve()
     token = deployment.driver(server).call("add_user", name="capped", monthly_budget_usd=20).token
@@ -78,7 +78,7 @@ def test_an_allowance_counts_against_runs_and_is_given_back(deploy, provider, co
     assert driver.wait(run_id).status == "succeeded"
 
 
-def test_a_chat_touches_no_sql_until_its_batch_is_booked(deploy, provider):
+def test_a_chat_touches_no_sql_until_its_batch_is_recorded(deploy, provider):
     driver = deploy().in_process()
     completions, statements = driver.portal.call(driver.frontend.open_chats), []
 
