@@ -245,3 +245,5 @@ def test_steps_that_end_while_redis_is_down_give_their_threads_back(cluster, pro
     assert driver.wait(driver.start("consult", prompt="hi", model="deepseek"), 20).status == (
         "succeeded"
     )
+    # A thread is lost only if Celery's second try fails too, which Redis may be back in time for.
+    assert "Exception raised outside body" not in worker.output
