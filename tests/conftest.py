@@ -63,7 +63,7 @@ def deploy(tmp_path_factory, provider, request):
 
 @pytest.fixture
 def embedded_client(deploy):
-    """An embedded service in this process, with every key and the default config."""
+    """An embedded front-end in this process, with every key and the default config."""
     return deploy().in_process()
 
 
@@ -112,7 +112,7 @@ def with_codex(deploy, provider, tmp_path):
 
 @pytest.fixture
 def laptop(with_codex):
-    """An embedded service beside the real Codex CLI."""
+    """An embedded front-end beside the real Codex CLI."""
     return with_codex().in_process()
 
 
@@ -123,7 +123,7 @@ def council_script(provider):
 
 @pytest.fixture(scope="module")
 def council_client(tmp_path_factory, scripted_provider):
-    """One in-process service for the tests that need no config of their own."""
+    """One in-process front-end for the tests that need no config of their own."""
     scripted_provider.reset()
     folder = tmp_path_factory.mktemp("council")
     with Deployment(folder, scripted_provider, config=QUICK_RETRIES, keys=["openrouter"]) as made:
@@ -132,7 +132,7 @@ def council_client(tmp_path_factory, scripted_provider):
 
 @pytest.fixture
 def council_with(deploy):
-    """An in-process service with this `[council]` table."""
+    """An in-process front-end with this `[council]` table."""
 
     def make(**council):
         config = QUICK_RETRIES | {"council": council}

@@ -136,7 +136,7 @@ def test_a_cli_s_short_name_for_a_model_keeps_that_model_s_other_providers():
     tier = {"members": ["gemini-pro", "codex:", "gemini:gemini-pro"], "chairman": "codex:"}
     catalog = build_catalog({"council": {"tiers": {"high": tier}}})
     panel = PanelSelector(catalog, RoutingConditions(providers=("codex", "gemini"))).panel("high")
-    assert [[rung.provider for rung in seat.chain] for seat in panel.members[:2]] == [
+    assert [[rung.provider for rung in member.chain] for member in panel.members[:2]] == [
         ["gemini-cli", "gemini", "requesty"],
         ["codex"],
     ]
