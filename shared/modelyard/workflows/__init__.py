@@ -1,1 +1,4 @@
-"""What each kind of run is made of, and what it concludes. Nothing here does I/O."""
+"""Workflows: the steps that each kind of run has, and how its result is made from them.
+
+Nothing here does I/O, apart from logging. The engine stores and schedules what a workflow returns.
+"""

@@ -12,11 +12,10 @@ from modelyard.domain.runs import Empty, RunError, RunSpec, StepSpec
 from modelyard.engine.workflow import ClaimedCall, RunHistory, RunOutcome, StepOutcome, Workflow
 from modelyard.workflows.results import Answer
 
-REVIEW_KIND, ADVERSARIAL_KIND, RESCUE_KIND = CODEX_KINDS = (
-    "codex_review",
-    "codex_adversarial_review",
-    "codex_rescue",
-)
+REVIEW_KIND = "codex_review"
+ADVERSARIAL_KIND = "codex_adversarial_review"
+RESCUE_KIND = "codex_rescue"
+CODEX_KINDS = (REVIEW_KIND, ADVERSARIAL_KIND, RESCUE_KIND)
 
 _ADVERSARIAL_PROMPT = """\
 Argue against shipping the change above. Attack its design and what it takes for granted, not its \
@@ -77,7 +76,7 @@ def codex_spec(kind: str, title: str, call: Call, location: RepoLocation) -> Run
 
 
 class CodexWorkflow(Workflow[CodexInput, Empty, Answer]):
-    """Returns what Codex said, after checking the form of an adversarial review."""
+    """Returns Codex's reply, after checking the form of an adversarial review."""
 
     input_type = CodexInput
     state_type = Empty
@@ -87,11 +86,13 @@ class CodexWorkflow(Workflow[CodexInput, Empty, Answer]):
     def on_result(
         self, claimed: ClaimedCall[CodexInput, Empty], outcome: StepOutcome, attempt: Attempt | None
     ) -> StepOutcome:
-        result, options = outcome.result, claimed.call.agent_options
+        result = outcome.result
+        options = claimed.call.agent_options
         if outcome.status != "succeeded":
             return StepOutcome("failed", result.model_copy(update={"prompt": None}))
         if options and options.output_schema:
-            try:  # Codex sends the schema on, but does not hold the reply to it
+            # Codex sends the schema on, but does not hold the reply to it.
+            try:
                 review = _consistent(AdversarialReview.model_validate_json(result.output or ""))
             except ValidationError as error:
                 result.error = f"Codex's review is not in the form asked for: {explain(error)}"
@@ -110,6 +111,7 @@ class CodexWorkflow(Workflow[CodexInput, Empty, Answer]):
 
 
 def _consistent(review: AdversarialReview) -> AdversarialReview:
+    """The review, with an approval withdrawn if any finding is critical or high."""
     if any(finding.severity in ("critical", "high") for finding in review.findings):
         review.verdict = "needs-attention"
     return review

@@ -26,10 +26,12 @@ Vote = Literal["approved", "rejected"]
 _EMPTY_FENCE = re.compile(r"```(?:json)?\s*```", re.IGNORECASE)
 _NUMBER = re.compile(r"(?P<amount>\d{1,3}(?:\.\d+)?) ?(?P<unit>%|/ ?10)?")
 _SPACES_AND_LINE_NUMBERS = re.compile(r"^\d+\||\s", re.MULTILINE)
-_VOTES: dict[str, Vote] = {
-    **dict.fromkeys(["approved", "approve", "pass"], "approved"),
-    **dict.fromkeys(["rejected", "reject", "fail"], "rejected"),
-}
+_VOTES: frozendict[str, Vote] = frozendict(
+    {
+        **dict.fromkeys(["approved", "approve", "pass"], "approved"),
+        **dict.fromkeys(["rejected", "reject", "fail"], "rejected"),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,9 @@ def first_document(reply: str) -> Json | list[Any] | None:
 
 
 def prose_of(reply: str) -> str:
-    """What a reply says besides the JSON object that it ends with."""
-    for last in list(objects_in(reply))[-1:]:
-        reply = reply.replace(last.source, "")
+    """A reply's text without its last JSON object."""
+    if objects := list(objects_in(reply)):
+        reply = reply.replace(objects[-1].source, "")
     return _EMPTY_FENCE.sub("", reply).strip()
 
 
@@ -111,7 +113,8 @@ def number_in(value: Any, low: float, high: float) -> float | None:
     """A number within a range, or None. Models also write "8", "8/10" and "80%"."""
     if isinstance(value, str) and (written := _NUMBER.fullmatch(value.strip())):
         amount, unit = float(written["amount"]), written["unit"]
-        value = amount * high / (100 if unit == "%" else 10) if unit else amount
+        out_of = 100 if unit == "%" else 10
+        value = amount * high / out_of if unit else amount
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return float(value) if is_number and low <= value <= high else None
 

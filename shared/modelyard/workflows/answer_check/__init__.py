@@ -1,1 +1,1 @@
-"""See a task through: heed the model's status, have its answer checked, retry and escalate."""
+"""The answer check: have another model verify an answer, and retry or escalate if it fails."""

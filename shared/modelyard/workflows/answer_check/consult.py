@@ -28,7 +28,7 @@ class VerifiedInput(CheckedInput):
 
 
 class VerifiedAnswer(VerificationReport, ConsultAnswer):
-    """The last answer that was given, with the report of its verification."""
+    """The last answer that was given, with the report of its answer check."""
 
     totalMs: int
 
@@ -74,7 +74,7 @@ class VerifiedConsultWorkflow(CheckedWorkflow[VerifiedInput, VerifiedAnswer]):
 
 
 def _answer(result: StepResult, run: RunHistory[VerifiedInput]) -> VerifiedAnswer:
-    # The caller's own output, given on resuming, has been checked by nobody.
+    # The caller's own output, given on resuming, has not been checked.
     report = verification_in(result.details) or LoopState().report()
     details = {key: value for key, value in result.details.items() if key != VERIFICATION_KEY}
     return VerifiedAnswer.of(

@@ -1,4 +1,4 @@
-"""One turn of the loop: given how a call ended, make the next call or end the step.
+"""The answer check's loop: given how a call ended, make the next call or end the step.
 
 work ──► spec check ─passed──► quality check ──► verified
  ▲  │        │ └──no usable verdict──► unverified
@@ -41,7 +41,7 @@ _CUT_SHORT = Judgement(
 
 
 class CheckedInput(BaseModel):
-    """The conditions under which verifiers, and models to escalate to, are chosen."""
+    """A checked run's input: the conditions for choosing verifiers and escalating."""
 
     conditions: RoutingConditions
 
@@ -84,23 +84,28 @@ class _Loop:
         self.state = claimed.state
         self._policy = policy
         self._claimed = claimed
-        self._task = self.state.task = self.state.task or claimed.call
+        self.state.task = self.state.task or claimed.call
+        self._task = self.state.task
         self._answer = self.state.answer or StepResult(model=claimed.call.model)
 
     def after_work(self, outcome: StepOutcome, attempt: Attempt | None) -> StepOutcome | NextCall:
         if outcome.status != "succeeded" or attempt is None:
             return self._without_an_answer(outcome)
-        state, earlier_author = self.state, self._answer.model
-        answer = self._answer = with_status(self._claimed.call, outcome.result)
-        state.answer = answer
+
+        state = self.state
+        earlier_author = self._answer.model
+        answer = with_status(self._claimed.call, outcome.result)
+        self._answer = state.answer = answer
         state.attempt_id = attempt.id
         state.chain = self._claimed.call.chain
-        state.asked_with = state.spec = None
+        state.asked_with = None
+        state.spec = None
         state.iterations += 1
         if state.escalating and answer.model != earlier_author:
             state.escalated_from = state.escalated_from or earlier_author
             self._note("escalation", answer.model, f"took over from {earlier_author}")
         state.escalating = False
+
         match answer.agent_status and answer.agent_status.status:
             case "NEEDS_CONTEXT":
                 return self.wait_for_context()
@@ -117,24 +122,26 @@ class _Loop:
         return self._ask_spec_check(state.checks)
 
     def after_spec_check(self, outcome: StepOutcome) -> StepOutcome | NextCall:
-        verifier, output = outcome.result.model, self._answer.output or ""
+        verifier = outcome.result.model
+        output = self._answer.output or ""
         if outcome.status == "over_budget":
             return replace(self._end(outcome.status, outcome.result.error), resume_at=None)
         if outcome.status != "succeeded":
             return self._unverified(verifier, f"no verifier answered ({outcome.result.error})")
+
         try:
             judgement = read_judgement(outcome.result.output or "", output)
             if judgement.passed:
                 check_evidence(judgement, output)
         except UnusableReply as fault:
             return self._after_unusable_verdict(verifier, str(fault))
+
         self.state.spec = judgement
         self._note_verdict("spec", verifier, judgement)
+        action: StepOutcome | NextCall
         if judgement.passed:
             question = prompts.quality_check(self._task.text, output)
-            action: StepOutcome | NextCall = self._ask(
-                "quality", question, self._claimed.call.chain
-            )
+            action = self._ask("quality", question, self._claimed.call.chain)
         else:
             action = self._after_rejection(judgement)
         verdict = AttemptVerdict(
@@ -146,7 +153,7 @@ class _Loop:
         return replace(action, verdict=verdict)
 
     def after_quality_check(self, outcome: StepOutcome) -> StepOutcome:
-        """It is advisory, so nothing that it says, or fails to say, undoes the pass."""
+        """Record the quality check and end the step. It is advisory, so it cannot undo the pass."""
         reply = outcome.result
         try:
             self.state.quality = read_judgement(reply.output or "", self._answer.output or "")
@@ -171,7 +178,7 @@ class _Loop:
         return self._ask("spec", question, verifiers)
 
     def _after_unusable_verdict(self, verifier: str, fault: str) -> StepOutcome | NextCall:
-        """It is the verifier's failure, so it costs the answer's author nothing."""
+        """Ask for a verdict once more. The verifier failed, so the author loses no iteration."""
         self.state.unusable_verdicts += 1
         if self.state.unusable_verdicts > 1:
             return self._unverified(verifier, f"the verifier's reply was unusable: {fault}")
@@ -186,6 +193,7 @@ class _Loop:
             issues = one_line("; ".join(judgement.issues) or judgement.summary or "", 600)
             tries = counted(state.iterations, "iteration")
             return self._end("failed", f"it did not pass verification in {tries}: {issues}")
+
         chain = list(dict.fromkeys([Rung.parse(self._answer.model), *state.chain]))
         state.failures_in_a_row += 1
         if state.failures_in_a_row >= _FAILURES_TO_ESCALATE:
@@ -202,7 +210,8 @@ class _Loop:
         return self._work(prompts.take_over(self._task.text, why), chain)
 
     def _without_an_answer(self, outcome: StepOutcome) -> StepOutcome:
-        result, state = outcome.result, self.state
+        result = outcome.result
+        state = self.state
         if state.answer:
             why = self._blocked_reason or f"{self._answer.model} did not pass verification"
             result.error = "; ".join(filter(None, [why, result.error]))
@@ -224,9 +233,11 @@ class _Loop:
         return checks is not None and self.state.iterations >= checks.max_iterations
 
     def _escalate(self) -> list[Rung]:
+        """Move up the ladder, and return the chain to try there. It is empty if there is none."""
         state = self.state
         state.ladder = self._policy.ladder_above(Rung.parse(self._answer.model), state.ladder)
-        state.failures_in_a_row, state.escalating = 0, True
+        state.failures_in_a_row = 0
+        state.escalating = True
         options = self._task.agent_options
         if options and options.writes:  # a higher rung could only answer in prose
             return []
@@ -256,7 +267,9 @@ class _Loop:
         return self._end("succeeded")
 
     def _end(self, status: StepStatus, error: str | None = None) -> StepOutcome:
-        state, result = self.state, self._answer.model_copy(deep=True)
+        """End the step. If it has any history or an error, a resume starts the loop afresh."""
+        state = self.state
+        result = self._answer.model_copy(deep=True)
         result.error = error
         if state.checks:
             result.details = with_verification(result.details, state.report())

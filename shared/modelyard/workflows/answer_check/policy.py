@@ -1,4 +1,4 @@
-"""Who checks a model's work, and who takes it over."""
+"""The choice of a verifier for a model's answer, and of a model to escalate to."""
 
 from dataclasses import dataclass
 
@@ -11,11 +11,13 @@ _ANY_OTHER = "other"
 
 @dataclass(frozen=True)
 class EscalationPolicy:
+    """Chooses verifiers and escalation ladders from the catalog, under a run's conditions."""
+
     router: Router
     conditions: RoutingConditions
 
     def verifiers(self, author: Rung, preferred: str | None) -> list[Rung]:
-        """Only those of another family than the model that really wrote the answer."""
+        """The rungs that may verify an answer: those of another family than its author's."""
         catalog = self.router.catalog
         chain = [
             *(self.router.named_chain(preferred, self.conditions) if preferred else ()),
@@ -24,19 +26,19 @@ class EscalationPolicy:
         ]
         # A rung with no id could turn out to be of any family.
         known = (rung for rung in chain if rung.provider != CALLER and rung != (LOCAL, ""))
-        kin = family_of(catalog, author)
-        others = [rung for rung in dict.fromkeys(known) if family_of(catalog, rung) != kin]
+        own_family = family_of(catalog, author)
+        others = [rung for rung in dict.fromkeys(known) if family_of(catalog, rung) != own_family]
         return self.router.permitted(others, self.conditions)
 
     def ladder_above(self, author: Rung, ladder: list[str] | None) -> list[str]:
-        """What is left of `ladder` past `author`. With none yet, the one that starts at it."""
+        """The part of `ladder` above `author`. With no ladder yet, the author's own is used."""
         if ladder is None:
             ladder = self._ladder_from(author)
         reached = [n for n, name in enumerate(ladder, 1) if self._is_one_of(author, name)]
         return ladder[reached[0] :] if reached else ladder
 
     def chain_up(self, ladder: list[str]) -> list[Rung]:
-        """One chain, so that a rung which is not set up, or is down, gives way to the next."""
+        """The ladder as one chain, so that a rung that is not set up, or is down, is skipped."""
         return self.router.permitted(expand(self.router.catalog, ladder), self.conditions)
 
     def _ladder_from(self, author: Rung) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the loop says to the verifier, and to the model whose work is sent back."""
+"""The answer check's prompts: for the verifier, and for a retry or an escalation."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ Reply with one JSON object and nothing else:
 
 
 def spec_check(task: str, criteria: str, output: str) -> str:
-    return _material(task, output) + (
+    return _task_and_output(task, output) + (
         f"Does the output do all of the task, and meet these criteria?\n{fenced(criteria)}\n\n"
         f"{_FORM}\nA pass needs evidence: whole lines, copied from the output character for "
         "character, with nothing added. Each one is looked up in the output."
@@ -22,7 +22,7 @@ def spec_check(task: str, criteria: str, output: str) -> str:
 
 
 def quality_check(task: str, output: str) -> str:
-    return _material(task, output) + (
+    return _task_and_output(task, output) + (
         "The output meets its requirements. Is it also well made: clear, idiomatic, no longer or "
         f"slower than it needs to be, and easy to change?\n\n{_FORM}"
     )
@@ -49,7 +49,7 @@ def take_over(task: str, reason: str) -> str:
     return f"{task}\n\nAnother model gave this task up:\n{fenced(reason)}"
 
 
-def _material(task: str, output: str) -> str:
+def _task_and_output(task: str, output: str) -> str:
     return f"The task was:\n{fenced(task)}\n\nThe output to judge is:\n{fenced(output)}\n\n"
 
 

@@ -14,11 +14,12 @@ LoopStage = Literal["work", "spec", "quality"]
 HistoryEvent = Literal["spec", "quality", "escalation", "error"]
 
 VERIFICATION_KEY = "verification"
+# The spec check's weight in the reported confidence; the quality check has the rest.
 _SPEC_SHARE = 0.7
 
 
 class CheckOptions(BaseModel):
-    """What the caller asked of verification. With no criteria, the task type's are used."""
+    """The caller's options for an answer check. With no criteria, the task type's are used."""
 
     criteria: str = ""
     verifier: str | None = None
@@ -78,7 +79,7 @@ class LoopState(BaseModel):
     failures_in_a_row: int = 0
     escalating: bool = False
     escalated_from: str | None = None
-    # The latest answer, and what has been said of it.
+    # The latest answer, and the verdicts on it.
     answer: StepResult | None = None
     attempt_id: str = ""
     spec: Judgement | None = None

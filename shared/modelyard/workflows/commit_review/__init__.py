@@ -1,1 +1,1 @@
-"""A council that reviews the files of a commit. Code, not a model, gives the verdict."""
+"""Commit review: a council reviews a commit's files, and code computes the verdict."""

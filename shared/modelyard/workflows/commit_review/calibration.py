@@ -30,8 +30,10 @@ def fit(outcomes: Sequence[FeedbackCount]) -> Curve:
 
 
 def calibrated(confidence: float, curve: Curve) -> float:
+    """A confidence read off the curve, by linear interpolation between its points."""
     if not curve:
         return confidence
     above = bisect_right(curve, confidence, key=lambda point: point[0])
-    (x0, y0), (x1, y1) = curve[max(above - 1, 0)], curve[min(above, len(curve) - 1)]
+    x0, y0 = curve[max(above - 1, 0)]
+    x1, y1 = curve[min(above, len(curve) - 1)]
     return round(y0 if x0 == x1 else y0 + (y1 - y0) * (confidence - x0) / (x1 - x0), 3)

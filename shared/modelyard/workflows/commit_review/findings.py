@@ -1,4 +1,4 @@
-"""The scores that members give to the work itself."""
+"""Read a commit review's replies: the members' rubric scores, and the chairman's findings."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -30,11 +30,13 @@ _ACCURACY_CAPS = ((5, 4.0), (7, 7.0))
 Severity = Literal["critical", "major", "minor", "info"]
 
 # Any other word is taken as critical: a blocker must not pass for want of the right one.
-_MILDER: dict[str, Severity] = {
-    **dict.fromkeys(["major", "medium", "moderate", "warning"], "major"),
-    **dict.fromkeys(["minor", "low", "nit"], "minor"),
-    **dict.fromkeys(["info", "informational", "note"], "info"),
-}
+_MILDER: frozendict[str, Severity] = frozendict(
+    {
+        **dict.fromkeys(["major", "medium", "moderate", "warning"], "major"),
+        **dict.fromkeys(["minor", "low", "nit"], "minor"),
+        **dict.fromkeys(["info", "informational", "note"], "info"),
+    }
+)
 _LINE = re.compile(r"[:#, (]+(?:L|lines? )?(\d{1,9})", re.IGNORECASE)
 
 
@@ -47,7 +49,7 @@ def read_scores(reply: str, shown: str) -> Scores:
 
 
 def mean_scores(given: Sequence[Scores]) -> Scores:
-    """A dimension that nobody scored stays null."""
+    """The mean score on each dimension. A dimension that nobody scored stays null."""
     means: Scores = {}
     for name in DIMENSIONS:
         values = [score for scores in given if (score := scores[name]) is not None]
@@ -56,6 +58,7 @@ def mean_scores(given: Sequence[Scores]) -> Scores:
 
 
 def weighted_total(scores: Scores, weights: Mapping[Dimension, float]) -> float | None:
+    """The weighted mean of the scores, capped by a low accuracy. None if accuracy is unscored."""
     known = {name: score for name, score in scores.items() if score is not None}
     if "accuracy" not in known:
         return None
@@ -65,6 +68,8 @@ def weighted_total(scores: Scores, weights: Mapping[Dimension, float]) -> float 
 
 
 class Finding(BaseModel):
+    """A defect that the chairman reports, with its place in the reviewed files."""
+
     severity: Severity
     description: str
     location: str | None
@@ -77,12 +82,16 @@ class Finding(BaseModel):
 
 @dataclass(frozen=True)
 class Disposition:
+    """The chairman's decision on whether the files bear out an item of blocking evidence."""
+
     confirmed: bool | None
     rationale: str
 
 
 @dataclass(frozen=True)
 class ChairmanReport:
+    """The chairman's parsed reply: its findings, its own vote, and its view of the evidence."""
+
     findings: list[Finding]
     vote: Vote | None
     confidence: float | None
@@ -107,7 +116,8 @@ def read_report(reply: str, shown: str, line_counts: Mapping[str, int]) -> Chair
 def _finding(written: Any, line_counts: Mapping[str, int]) -> Finding:
     if not (isinstance(written, dict) and (description := text_in(written.get("description")))):
         raise UnusableReply('one of its "findings" is not an object with a "description"')
-    location, dimension = text_in(written.get("location")), text_in(written.get("dimension"))
+    location = text_in(written.get("location"))
+    dimension = text_in(written.get("dimension"))
     path, line = _file_and_line(location.removeprefix("./"), line_counts)
     is_past_the_end = path is not None and line is not None and not 0 < line <= line_counts[path]
     return Finding(
@@ -133,10 +143,12 @@ def _file_and_line(location: str, line_counts: Mapping[str, int]) -> tuple[str |
 def _dispositions(written: Any) -> dict[str, Disposition] | None:
     if not (isinstance(written, list) and all(isinstance(each, dict) for each in written)):
         return None
-    return {
-        text_in(each.get("evidence_id")): Disposition(
-            confirmed if isinstance(confirmed := each.get("confirmed"), bool) else None,
-            text_in(each.get("rationale")),
-        )
-        for each in written
-    }
+    return {text_in(each.get("evidence_id")): _disposition(each) for each in written}
+
+
+def _disposition(written: Mapping[str, Any]) -> Disposition:
+    confirmed = written.get("confirmed")
+    return Disposition(
+        confirmed=confirmed if isinstance(confirmed, bool) else None,
+        rationale=text_in(written.get("rationale")),
+    )

@@ -1,4 +1,4 @@
-"""How much of what was asked for is reviewed, and whether a pass can rest on that."""
+"""Turn a snapshot into a commit review's input: its prompt, its coverage and any refusal."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -17,12 +17,15 @@ NOTHING_TO_REVIEW = "no_reviewable_content"
 
 
 class Coverage(BaseModel):
+    """Which files were asked for, which were reviewed, and which were left out."""
+
     requested: tuple[str, ...] | None
     reviewed: list[str]
     omitted: list[Omission]
     explicit_omitted: bool
     truncated: bool
     policy: CoveragePolicy
+    # Whether the omissions turned a pass into "unclear".
     clamped: bool = False
 
     @classmethod
@@ -54,7 +57,7 @@ def describe_omissions(omissions: list[Omission]) -> str:
 
 
 class ReviewOptions(BaseModel):
-    """What the caller asked to have verified, and the rules in force at the time."""
+    """What the caller asked to have reviewed, and the rules in force at the time."""
 
     snapshot_id: str
     target_paths: tuple[str, ...] | None
@@ -67,12 +70,16 @@ class ReviewOptions(BaseModel):
 
 
 class Refusal(BaseModel):
+    """Why a commit cannot be reviewed. Its `facts` become extra fields of the result."""
+
     error: str
     message: str
     facts: Json = Field(default_factory=dict)
 
 
 class ReviewInput(BaseModel):
+    """What is known of the files under review, apart from their text."""
+
     commit: str
     coverage: Coverage
     gaps: list[Omission]
@@ -86,7 +93,7 @@ class ReviewInput(BaseModel):
 def build_review_input(
     snapshot: Snapshot, options: ReviewOptions, evidence: Sequence[SelectedEvidence]
 ) -> tuple[ReviewInput, str]:
-    """With the members' prompt, which is empty if there is a refusal."""
+    """The review's input and the members' prompt, which is empty if the review is refused."""
     snapshot = snapshot.without_secrets(options.target_paths)
     prompt = work_prompt(snapshot.files, options.rubric_focus, evidence)
     review_input = ReviewInput(
@@ -107,19 +114,18 @@ def build_review_input(
 
 
 def _unresolved(snapshot: Snapshot, options: ReviewOptions) -> Refusal | None:
-    named, message = list(options.target_paths or ()), snapshot.failure
+    named = list(options.target_paths or ())
+    message = snapshot.failure
     absent = {each.path for each in snapshot.omitted if each.reason == "not_found"}
     if not message and named and absent.issuperset(named):
         message = (
             f"commit {options.snapshot_id} has none of the paths: "
             f"{describe_omissions(list(snapshot.omitted))}; give them from the repository's top"
         )
+    if not message:
+        return None
     facts = {"repo_root": snapshot.repo_root, "unresolved_paths": named}
-    return (
-        Refusal(error="snapshot_resolution_failed", message=message, facts=facts)
-        if message
-        else None
-    )
+    return Refusal(error="snapshot_resolution_failed", message=message, facts=facts)
 
 
 def _oversized_evidence(

@@ -1,4 +1,4 @@
-"""What the council is shown and told when it verifies."""
+"""A commit review's prompts: for the members, the screener and the chairman."""
 
 from collections.abc import Sequence
 

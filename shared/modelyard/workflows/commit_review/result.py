@@ -1,4 +1,4 @@
-"""What a verification returns."""
+"""The result of a commit review, and its parts."""
 
 from typing import Literal, Self
 
@@ -15,7 +15,7 @@ from modelyard.workflows.council.result import AuditedResult
 from modelyard.workflows.council.state import FailedMember
 from modelyard.workflows.council.usage import CouncilUsage
 
-EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "unclear": 2}
+EXIT_CODES: frozendict[Verdict, int] = frozendict({"pass": 0, "fail": 1, "unclear": 2})
 
 EvidenceStatus = Literal[
     "acknowledged",
@@ -29,6 +29,8 @@ VerdictParse = Literal["ok", "repaired", "error", "absent"]
 
 
 class EvidenceSummary(BaseModel):
+    """What the review made of one item of evidence."""
+
     evidence_id: str
     request_index: int
     source: str
@@ -48,20 +50,25 @@ class EvidenceSummary(BaseModel):
             summary.status = "parser_error"
         elif report and not selected.blocks:
             summary.status = "acknowledged"
-        elif report and (said := (report.dispositions or {}).get(selected.evidence_id)):
-            summary.council_confirmed, summary.council_rationale = said.confirmed, said.rationale
-            if said.confirmed is not None:
-                summary.status = "confirmed" if said.confirmed else "rejected"
+        elif report and (disposition := (report.dispositions or {}).get(selected.evidence_id)):
+            summary.council_confirmed = disposition.confirmed
+            summary.council_rationale = disposition.rationale
+            if disposition.confirmed is not None:
+                summary.status = "confirmed" if disposition.confirmed else "rejected"
         return summary
 
 
 class Timing(BaseModel):
+    """How long the review took, in all and by stage, and how long it was allowed."""
+
     elapsed_s: float
     deadline_s: float
     stages_s: dict[str, float]
 
 
 class InputMetrics(BaseModel):
+    """The size of what was reviewed, against the tier's limit, and what reviewing it used."""
+
     files: int
     file_chars: int
     evidence_chars: int
@@ -73,6 +80,8 @@ class InputMetrics(BaseModel):
 
 
 class Diagnostics(BaseModel):
+    """Where the verdict came from, and whether the chairman's reply could be read."""
+
     verdict_source: Source
     findings_source: Literal["structured", "none"]
     verdict_parse: VerdictParse
@@ -80,6 +89,8 @@ class Diagnostics(BaseModel):
 
 
 class ReviewResult(AuditedResult):
+    """A commit review's verdict, with the findings, scores and coverage behind it."""
+
     # A refusal adds facts of its own, such as `unresolved_paths`.
     model_config = ConfigDict(extra="allow")
 

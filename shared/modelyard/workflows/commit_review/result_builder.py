@@ -1,4 +1,4 @@
-"""Sum a verification up, however far it came."""
+"""Build a commit review's result from its council's steps, however far it came."""
 
 from modelyard.base.text import paragraphs
 from modelyard.domain.runs import RunError
@@ -33,10 +33,18 @@ _OVERRULED = (
 
 
 class ResultBuilder:
+    """Decides the verdict and assembles the result.
+
+    `stopped` is the code of whatever ended the run early, if anything did.
+    """
+
     def __init__(
         self, spec: ReviewSpec, council: CouncilState, age_s: float, stopped: str | None
     ) -> None:
-        self._spec, self._council, self._age_s, self._stopped = spec, council, age_s, stopped
+        self._spec = spec
+        self._council = council
+        self._age_s = age_s
+        self._stopped = stopped
         self._refusal = spec.review_input.refusal
         self._chairman = spec.accepted_response(council)
         self._report = spec.read(self._chairman) if self._chairman else None
@@ -66,14 +74,16 @@ class ResultBuilder:
             how = f"Passed by screening alone, without the council: {screening.reason}."
             return Decision("pass", "screening", screening.confidence or 0.0, explanation=how)
         if self._report:
-            votes, threshold = votes_in(council, spec.prompt), spec.options.confidence_threshold
+            votes = votes_in(council, spec.prompt)
+            threshold = spec.options.confidence_threshold
             return decide(self._report, votes, council, spec.review_input, threshold)
         return undecided(council, overdue=False)
 
     def _result(self) -> ReviewResult:
         spec, council, decision, report = self._spec, self._council, self._decision, self._report
         findings = report.findings if report else []
-        scores, parse = self._scores(), self._verdict_parse()
+        scores = self._scores()
+        parse = self._verdict_parse()
         timed_out = decision.unclear_reason == "timeout"
         decided = decision.source != "none"
         whole = bool(report) and council.peer_review and not council.failed_members
@@ -82,6 +92,7 @@ class ResultBuilder:
         )
         if not (decided or council.drafts):
             coverage.reviewed = []
+
         return ReviewResult(
             verification_id=spec.id,
             verdict=decision.verdict,
@@ -168,7 +179,8 @@ class ResultBuilder:
         return [name for name, is_done in done.items() if is_done]
 
     def _input_metrics(self) -> InputMetrics:
-        review_input, total = self._spec.review_input, self._usage.total
+        review_input = self._spec.review_input
+        total = self._usage.total
         return InputMetrics(
             files=len(review_input.line_counts),
             file_chars=review_input.file_chars,

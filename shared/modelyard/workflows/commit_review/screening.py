@@ -1,4 +1,4 @@
-"""One quick model may pass a small, safe change without the council."""
+"""Screening: one quick model scores a small, safe change, and may pass it without the council."""
 
 import re
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ _SECURITY_FOCUS = re.compile(r"secur|vulnerab|auth|crypt|inject", re.IGNORECASE)
 
 
 class Screening(BaseModel):
+    """The outcome of screening. In shadow mode it is recorded, but the council still decides."""
+
     mode: Literal["shadow", "active"]
     decision: Literal["ineligible", "error", "to_council", "pass"]
     reason: str
@@ -50,6 +52,7 @@ def screening_of(
         return None
     if not calls:
         return Screening(mode=mode, decision="ineligible", reason=ineligible or "nothing was run")
+
     (call,) = calls
     screening = Screening(mode=mode, decision="error", reason="", model=call.member)
     if call.status != "ok":
@@ -60,6 +63,7 @@ def screening_of(
     if len(given) < len(screening.scores):
         screening.reason = "it did not score every dimension"
         return screening
+
     needed = max(options.rules.screen_min_score / 10, options.confidence_threshold)
     screening.confidence = round(min(given) / 10, 3)
     screening.decision = "pass" if screening.confidence >= needed else "to_council"

@@ -1,4 +1,4 @@
-"""The input of a commit review."""
+"""The stored input of a commit review's run."""
 
 from pydantic import Field
 
@@ -16,6 +16,8 @@ from modelyard.workflows.json_replies import UnusableReply
 
 
 class ReviewSpec(CouncilSpec):
+    """A council's spec, with the files under review, the screener and the calibration curve."""
+
     replaces_unreadable_chairman = False
 
     system: str = MEMBER_INSTRUCTIONS
@@ -33,12 +35,13 @@ class ReviewSpec(CouncilSpec):
         )
 
     def read(self, chairman: MemberResponse) -> ChairmanReport:
-        if chairman.step.result.cut_short:  # what is whole in it may be a quotation
+        if chairman.step.result.cut_short:  # any complete JSON in it may be a quotation
             raise UnusableReply("it stopped at its token limit")
         return read_report(chairman.text, self.prompt, self.review_input.line_counts)
 
     @property
     def unscreenable(self) -> str | None:
+        """Why this review may not be screened, or None if it may."""
         return why_ineligible(self.options, self.review_input, self.evidence)
 
     def screening(self, council: CouncilState) -> Screening | None:

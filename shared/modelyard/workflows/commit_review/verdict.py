@@ -16,14 +16,18 @@ Verdict = Literal["pass", "fail", "unclear"]
 UnclearReason = Literal["infra_failure", "low_confidence", "timeout", "incomplete_coverage"]
 Source = Literal["findings", "screening", "none"]
 
-_NEXT_TIER: dict[TierName, TierName] = {
-    "quick": "balanced",
-    "balanced": "high",
-    "high": "reasoning",
-}
+_NEXT_TIER: frozendict[TierName, TierName] = frozendict(
+    {
+        "quick": "balanced",
+        "balanced": "high",
+        "high": "reasoning",
+    }
+)
 
 
 class RetryHint(BaseModel):
+    """Advice on what to change after a review has run out of time."""
+
     action: Literal["escalate_tier", "reduce_scope"]
     suggested_tier: TierName | None
     reason: Literal["synthesis_starved", "deadline_exhausted"]
@@ -32,11 +36,13 @@ class RetryHint(BaseModel):
 
 @dataclass(frozen=True)
 class Decision:
+    """A verdict, with its source, its confidence and, if it is unclear, the reason."""
+
     verdict: Verdict
     source: Source = "none"
     confidence: float = 0.0
     unclear_reason: UnclearReason | None = None
-    # Why it is not simply what the chairman said.
+    # Why the verdict is not simply the chairman's.
     explanation: str | None = None
     overrules_chairman: bool = False
 
@@ -45,7 +51,7 @@ class Decision:
 
 
 def undecided(council: CouncilState, *, overdue: bool) -> Decision:
-    """No chairman has reported. `overdue` is for a run that the engine had to stop."""
+    """The decision when no chairman has reported. `overdue` means the engine stopped the run."""
     last_calls = council.chair_calls[-1:] if council.drafts else council.draft_calls
     if overdue or not last_calls or any(each.status == "timeout" for each in last_calls):
         advice = "Time ran out before a chairman concluded; any scores are advisory."
@@ -62,6 +68,7 @@ def decide(
     review_input: ReviewInput,
     threshold: float,
 ) -> Decision:
+    """Fail on a critical finding. A pass also needs peer review, coverage and confidence."""
     decision = _from_findings(report, votes)
     if decision.verdict == "fail":
         return decision
@@ -80,14 +87,15 @@ def decide(
 
 
 def retry_hint(tier: TierName, council: CouncilState) -> RetryHint:
-    higher = _NEXT_TIER.get(tier)
+    if higher := _NEXT_TIER.get(tier):
+        message = f"Try again at the {higher} tier, which has more time."
+    else:
+        message = "No tier has more time; verify fewer files at once."
     return RetryHint(
         action="escalate_tier" if higher else "reduce_scope",
         suggested_tier=higher,
         reason="synthesis_starved" if council.peer_review else "deadline_exhausted",
-        message=f"Try again at the {higher} tier, which has more time."
-        if higher
-        else "No tier has more time; verify fewer files at once.",
+        message=message,
     )
 
 

@@ -24,9 +24,10 @@ from modelyard.workflows.council.workflow import CouncilWorkflow, with_time_limi
 
 COMMIT_REVIEW_KIND = "verify"
 
-_SNAPSHOT, _SCREEN = "snapshot", "screen"
+_SNAPSHOT = "snapshot"
+_SCREEN = "screen"
 _SCREENING_TOKENS = 2048
-# Of what a draft may take, so that a slow screener leaves the council its time.
+# A share of a draft's time limit, so that a slow screener leaves the council its time.
 _SCREENING_SHARE = 0.25
 
 log = structlog.get_logger()

@@ -1,1 +1,1 @@
-"""Several models draft, rank each other blind, and a chairman concludes."""
+"""Councils: several models draft, rank each other blind, and a chairman concludes."""

@@ -25,18 +25,21 @@ _ARRAY = re.compile(r'^ *\[ *"[\w ",]*] *$', re.MULTILINE)
 
 @dataclass(frozen=True)
 class Ballot:
-    """Both fields name the drafts' authors. Scores run from 1 to 10."""
+    """One reviewer's ranking and scores, by the drafts' authors. Scores run from 1 to 10."""
 
     ranking: list[str]
     scores: dict[str, float]
 
     def points(self, author: str) -> float:
+        """An author's Borda points, from 0 to 1. A draft ranked alone gets its score instead."""
         if (others := len(self.ranking) - 1) == 0:
             return self.scores[author] / 10
         return (others - self.ranking.index(author)) / others
 
 
 class Ranking(BaseModel):
+    """A draft's place once the ballots are counted. Its scores run from 0 to 1."""
+
     model: str
     rank: int
     borda_score: float | None
@@ -52,7 +55,7 @@ def assign_labels(authors: Sequence[str], seed: str) -> dict[str, str]:
 
 
 def read_ballot(review: str, labels: Mapping[str, str]) -> Ballot | None:
-    """None is an abstention."""
+    """The ballot in a review, or None if it has none, which counts as an abstention."""
     for ranked, scored in _candidates(review):
         scores = {
             author: score
@@ -69,7 +72,7 @@ def read_ballot(review: str, labels: Mapping[str, str]) -> Ballot | None:
 
 
 def count_ballots(authors: Sequence[str], ballots: Sequence[Ballot]) -> list[Ranking]:
-    """Best first, by Borda score, then by mean score, then by name."""
+    """Rank the authors, best first: by Borda score, then by mean score, then by name."""
     rankings = [_ranking(author, ballots) for author in authors]
     rankings.sort(
         key=lambda each: (
@@ -89,6 +92,7 @@ def _candidates(review: str) -> Iterable[tuple[Any, Any]]:
     for array in reversed(_ARRAY.findall(review)):
         with suppress(ValueError):
             yield json.loads(array), None
+
     listed: list[tuple[str, str]] = []
     for line in reversed(review.splitlines()):
         if item := _LISTED.match(line):

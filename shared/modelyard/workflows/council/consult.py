@@ -33,6 +33,8 @@ real doubt remains. Give the answer itself, not an account of the council."""
 
 
 class CouncilQuestion(CouncilSpec):
+    """A council's spec, with the kind of verdict wanted and what its result is to include."""
+
     replaces_unreadable_chairman = True
 
     verdict_type: VerdictType
@@ -55,21 +57,28 @@ class CouncilQuestion(CouncilSpec):
     def answer(self, council: CouncilState, stopped: str | None) -> CouncilAnswer:
         chairman = self.accepted_response(council)
         status = CouncilStatus.of(council, self.panel.tier, chaired=chairman is not None)
-        speaker = chairman or next(iter(council.ranked_drafts), None)
-        if raw := status.status == "partial" and self.on_partial == "return_raw":
-            status.synthesis_type, status.peer_review = "none", False
-            chairman = speaker = None
-        ruling, votes = self.read(chairman) if chairman else None, self._votes(council)
+        chosen = chairman or next(iter(council.ranked_drafts), None)
+        raw = status.status == "partial" and self.on_partial == "return_raw"
+        if raw:
+            status.synthesis_type = "none"
+            status.peer_review = False
+            chairman = chosen = None
+        text = chosen.text if chosen else None
+        author = chosen.member if chosen else None
+
+        ruling = self.read(chairman) if chairman else None
+        votes = self._votes(council)
         dissent = find_dissent(council, votes, ruling.verdict if ruling else None)
-        notes, verdict = self.notes(council, stopped), None
-        text, author = (speaker.text, speaker.member) if speaker else (None, None)
+        notes = self.notes(council, stopped)
+        verdict = None
         if ruling:
             leading = str(dissent[0]) if dissent and self.include_dissent else None
             verdict = jury.verdict_of(ruling, self._tie_breaker, votes, council, leading)
             if verdict.deadlocked:
                 notes.append("The members' votes were evenly split; the chairman broke the tie.")
-        elif speaker and self._is_jury:
+        elif chosen and self._is_jury:
             notes.append("No verdict was reached; this is one member's opinion.")
+
         return CouncilAnswer(
             **dict(status),
             title=status.heading(author),
@@ -100,7 +109,8 @@ class CouncilQuestion(CouncilSpec):
     def _evidence_notes(self) -> list[str]:
         if not self.evidence:
             return []
-        kept, chars = sum(each.kept for each in self.evidence), kept_chars(self.evidence)
+        kept = sum(each.kept for each in self.evidence)
+        chars = kept_chars(self.evidence)
         notes = [f"Evidence: {kept}/{len(self.evidence)} items kept, {chars:,} chars."]
         if self.downgraded_evidence:
             notes.append("Blocking evidence was downgraded to informational; use verify for that.")

@@ -1,4 +1,4 @@
-"""Who disagreed, and why. It is read from what was said, and costs no call."""
+"""Find the members who disagreed, and why. It is read from their replies, and costs no call."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -19,6 +19,8 @@ _WELL_BELOW = 3
 
 
 class Dissent(BaseModel):
+    """A member's minority position, with the argument that it gave."""
+
     model: str
     position: str
     argument: str
@@ -28,6 +30,7 @@ class Dissent(BaseModel):
 
 
 def find_dissent(council: CouncilState, votes: Votes, decision: Vote | None) -> list[Dissent]:
+    """The first few dissents: outvoted members, then reviewers with unusually low scores."""
     return list(islice(chain(_outvoted(council, votes, decision), _low_scores(council)), _SHOWN))
 
 
@@ -69,7 +72,8 @@ def _passage(review: str, label: str) -> str:
     if start is None:
         return critique[max(critique.find(label), 0) :]
     is_a_heading = len(paragraphs[start]) < 2 * len(label)
-    return " ".join(paragraphs[start : start + 1 + is_a_heading])
+    count = 2 if is_a_heading else 1
+    return " ".join(paragraphs[start : start + count])
 
 
 def _dissent(response: MemberResponse, position: str, argument: str) -> Dissent:

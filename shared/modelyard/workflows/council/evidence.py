@@ -1,4 +1,4 @@
-"""Reports from other tools: which of them fit in the prompt, and how they are shown there."""
+"""Evidence, which is other tools' reports: what fits in the prompt, and how it is shown there."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ _PREAMBLE = (
 
 
 class InvalidEvidence(InvalidRequest):
+    """A request's evidence is malformed or over a limit."""
+
     code = "invalid_evidence"
 
     def __init__(self, fault: str) -> None:
@@ -27,6 +29,8 @@ class InvalidEvidence(InvalidRequest):
 
 
 class EvidenceItem(Strict):
+    """A report from another tool, such as a linter, for the council to weigh."""
+
     source: str = Field(pattern=r"^[A-Za-z0-9._@/+-]{1,200}$")
     content: str = Field(min_length=1, max_length=50_000)
     format: Literal["markdown", "json", "text"] = "markdown"
@@ -40,9 +44,9 @@ def _checked(value: Any, validate: ValidatorFunctionWrapHandler) -> Sequence[Evi
     except ValidationError as error:
         fault = explain(error)
         raise InvalidEvidence(fault if fault.startswith("[") else f": {fault}") from None
-    for id, count in Counter(_ids(items)).items():
+    for item_id, count in Counter(_ids(items)).items():
         if count > 1:
-            raise InvalidEvidence(f": {count} items have the evidence_id {id!r}")
+            raise InvalidEvidence(f": {count} items have the evidence_id {item_id!r}")
     return items
 
 
@@ -50,7 +54,7 @@ Evidence = Annotated[tuple[EvidenceItem, ...], Field(max_length=1000), WrapValid
 
 
 class SelectedEvidence(BaseModel):
-    """An item of evidence as a run holds it."""
+    """An item of evidence as a run stores it, with whether it was kept for the prompt."""
 
     evidence_id: str
     request_index: int
@@ -68,10 +72,15 @@ class SelectedEvidence(BaseModel):
 def select_evidence(
     items: Sequence[EvidenceItem], budget: int, *, may_block: bool
 ) -> list[SelectedEvidence]:
-    """Items are kept or dropped whole, and one that blocks is never dropped."""
+    """Fit evidence into `budget` characters.
+
+    Items are kept or dropped whole, and one that blocks is never dropped.
+    """
     evidence = [
-        SelectedEvidence(**item.model_dump() | {"evidence_id": id}, request_index=index, kept=False)
-        for index, (id, item) in enumerate(zip(_ids(items), items, strict=True))
+        SelectedEvidence(
+            **item.model_dump() | {"evidence_id": item_id}, request_index=index, kept=False
+        )
+        for index, (item_id, item) in enumerate(zip(_ids(items), items, strict=True))
     ]
     evidence.sort(key=lambda each: (not each.blocks, each.source, each.evidence_id))
     for selected in evidence:

@@ -1,4 +1,4 @@
-"""A council's health check: one ping and then, if that works, a word from each of its models."""
+"""A council's health check: one ping and then, if that works, a short call to each model."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,8 @@ from modelyard.workflows.council.responses import (
 )
 
 COUNCIL_HEALTH_KIND = "council_health"
-PING_S, PROBE_S = 10.0, 30.0
+PING_S = 10.0
+PROBE_S = 30.0
 
 _UNKNOWN_MODEL = re.compile(
     r"HTTP (404|410)|not a valid model|model.{0,80}(not found|does not exist)|deprecated", re.I
@@ -33,6 +34,8 @@ _UNKNOWN_MODEL = re.compile(
 
 
 class Probe(BaseModel):
+    """Whether one model answered a test call, and how quickly."""
+
     model: str
     status: MemberStatus
     latency_ms: int
@@ -56,6 +59,8 @@ class Probe(BaseModel):
 
 
 class Probes(BaseModel):
+    """A health check's result: the ping, and each model's probe."""
+
     ping: Probe
     by_model: dict[str, Probe]
 

@@ -28,12 +28,16 @@ JSON alone: {"verdict": "approved" or "rejected", "confidence": 0 to 1, "rationa
 
 
 class Ruling(BaseModel):
+    """The chairman's decision to approve or reject."""
+
     verdict: Vote
     confidence: float
     rationale: str
 
 
 class JuryVerdict(Ruling):
+    """The chairman's ruling, with the members' votes and how divided they were."""
+
     verdict_type: Literal["binary", "tie_breaker"]
     votes: dict[str, Vote]
     deadlocked: bool

@@ -1,4 +1,4 @@
-"""Who sits on a council, given its tier and what can be reached now."""
+"""Choose a council's members and chairman, given its tier and what can be reached now."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ _OPENROUTER = "openrouter"
 
 
 class Member(BaseModel):
-    """One model. Its chain holds the providers that serve it, and never another model."""
+    """A model on a council. Its chain holds the providers that serve it, never another model."""
 
     name: str
     chain: list[Rung]
@@ -27,7 +27,7 @@ class Member(BaseModel):
 
 
 class Panel(BaseModel):
-    """`notes` say how it differs from what its tier names."""
+    """A council's members and chairman. `notes` say how they differ from the tier's own."""
 
     tier: TierName
     members: list[Member]
@@ -40,6 +40,8 @@ class Panel(BaseModel):
 
 
 class PanelSelector:
+    """Chooses a tier's panel, with stand-ins for the members that cannot be used."""
+
     def __init__(self, catalog: Catalog, conditions: RoutingConditions) -> None:
         self._catalog = catalog
         self._conditions = conditions
@@ -55,16 +57,18 @@ class PanelSelector:
                 "local_only leaves the council with no model; start a local server, "
                 "or set LOCAL_MODEL_BASE_URL"
             )
+
         chairman = self._member(named.chairman)
         if not members:
             members = wanted  # their calls then say which key is missing
         elif self._is_replaceable(chairman):
             chairman = next(filter(self.reachable, members), members[0])
+
         panel = Panel(tier=tier, members=members, chairman=chairman, notes=[])
         if (panel.names, chairman.name) != (list(named.members), named.chairman):
+            lacking = "local" if self._conditions.local_only else "distinct and available"
             panel.notes.append(
-                f"The {tier} tier's own models are not all "
-                f"{'local' if self._conditions.local_only else 'distinct and available'}, so it "
+                f"The {tier} tier's own models are not all {lacking}, so it "
                 f"was filled with {', '.join(panel.names)}, chaired by {chairman.name}."
             )
         return panel
@@ -74,7 +78,10 @@ class PanelSelector:
         return next(filter(self._is_served, member.chain), None)
 
     def _is_replaceable(self, member: Member) -> bool:
-        """Any other member that is down stays, and is reported: it may be local for a reason."""
+        """Whether a stand-in may take this member's place.
+
+        Any other member that is down stays, and is reported: it may be local for a reason.
+        """
         if self._conditions.local_only:
             return not self._is_self_hosted(member.chain[0])
         return _is_openrouter_id(member.name) and not self.reachable(member)
@@ -91,16 +98,16 @@ class PanelSelector:
     def _member(self, name: str) -> Member:
         if _is_openrouter_id(name):
             elsewhere = (
-                Rung(provider, id)
+                Rung(provider, model_id)
                 for provider in self._catalog.providers
-                for id in sorted(known_ids(self._catalog, provider))
+                for model_id in sorted(known_ids(self._catalog, provider))
             )
             rungs = [Rung(_OPENROUTER, name), *elsewhere]
         else:
             rungs = list(map(self._as_listed, resolve(self._catalog, name, unattended=True)))
         chain = self._of_one_model(*dict.fromkeys(rungs))
         if self._conditions.local_only:
-            # A model that is hosted only keeps its chain, by which it is known to give way.
+            # A model with only hosted rungs keeps them, which is what marks it as replaceable.
             chain = list(filter(self._is_self_hosted, chain)) or chain
         return Member(name=name, chain=chain)
 
@@ -129,7 +136,7 @@ def _is_openrouter_id(name: str) -> bool:
 
 
 def _identity(rung: Rung) -> str:
-    """Providers give one model the same name, under their own prefixes and letter case."""
+    """A model's name without the prefix and letter case that differ between providers."""
     return rung.model.rpartition("/")[2].lower() or rung.provider
 
 

@@ -1,4 +1,4 @@
-"""What reviewers and the chairman are shown. Every member pays for each word, so they are few."""
+"""The prompts for reviewers and the chairman. They are short, since each call pays for them."""
 
 import html
 import re
@@ -47,6 +47,7 @@ def chair_prompt(request: str, council: CouncilState, instructions: str, fault: 
 
 
 def tagged(tag: Tag, body: str, **attributes: str) -> str:
+    """Wrap untrusted text in a tag that nothing inside it can close."""
     pairs = (f' {name}="{html.escape(value)}"' for name, value in attributes.items())
     opening = "".join(pairs).replace("\n", "&#10;")
     return f"<{tag}{opening}>\n{_OPENS_A_TAG.sub('&lt;', body)}\n</{tag}>"

@@ -1,4 +1,4 @@
-"""One step of a council is one call to one model. This is what became of it."""
+"""One member's response, with its status. Each step of a council is one call to one model."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -13,17 +13,19 @@ from modelyard.workflows.council.panel import Member
 
 MemberStatus = Literal["ok", "timeout", "rate_limited", "auth_error", "error"]
 
-_STATUS_OF_OUTCOME: dict[str, MemberStatus] = {
-    "timeout": "timeout",
-    "rate_limited": "rate_limited",
-    "auth_error": "auth_error",
-}
+_STATUS_OF_OUTCOME: frozendict[str, MemberStatus] = frozendict(
+    {
+        "timeout": "timeout",
+        "rate_limited": "rate_limited",
+        "auth_error": "auth_error",
+    }
+)
 
 
 class ResponseMeta(BaseModel):
-    """A step's `details`."""
+    """What a council stores about a call, in its step's `details`."""
 
-    # Unset for an output that a caller supplied on resuming, which no member said.
+    # False for an output that a caller supplied on resuming, since no member wrote it.
     answered: bool = False
     out_of_time: bool = False
     # For a review: whose draft each label stood for.
@@ -34,6 +36,8 @@ class ResponseMeta(BaseModel):
 
 @dataclass(frozen=True)
 class MemberResponse:
+    """A council's step, read as one member's response or its failure to give one."""
+
     step: SettledStep
     meta: ResponseMeta
 
@@ -70,7 +74,7 @@ class MemberResponse:
 
 
 def call_to(member: Member, max_tokens: int) -> Call:
-    """The step's text and time limit are added when it is claimed."""
+    """A call to a member. Its text and time limit are added when its step is claimed."""
     return Call(
         model=member.name,
         chain=member.chain,
@@ -81,7 +85,10 @@ def call_to(member: Member, max_tokens: int) -> Call:
 
 
 def with_meta(outcome: StepOutcome, meta: ResponseMeta) -> StepOutcome:
-    """A member that cannot answer drops out: its work is never handed back to the caller."""
+    """The outcome with `meta` as its details.
+
+    A member that cannot answer drops out: its work is never handed back to the caller.
+    """
     result = outcome.result
     answered = outcome.status == "succeeded" and bool((result.output or "").strip())
     details = meta.model_copy(update={"answered": answered}).model_dump(exclude_defaults=True)

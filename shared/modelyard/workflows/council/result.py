@@ -1,4 +1,4 @@
-"""The result of a consultation. Its status says how much of the council stands behind it."""
+"""The result of a council consult. Its status says how much of the council stands behind it."""
 
 from typing import Literal, Self
 
@@ -17,6 +17,8 @@ SynthesisType = Literal["full", "partial", "stage1_only", "single_model_raw", "n
 
 
 class CouncilStatus(BaseModel):
+    """How complete a council was: who responded, and whether review and synthesis happened."""
+
     status: Literal["complete", "partial", "failed"]
     synthesis_type: SynthesisType
     models_responded: int
@@ -27,10 +29,15 @@ class CouncilStatus(BaseModel):
 
     @classmethod
     def of(cls, council: CouncilState, tier: TierName, *, chaired: bool) -> Self:
-        responded, kind = len(council.drafts), _synthesis_type(council, chaired)
-        whole = kind == "full" and not council.failed_members
+        responded = len(council.drafts)
+        kind = _synthesis_type(council, chaired)
+        status: Literal["complete", "partial", "failed"]
+        if kind == "full" and not council.failed_members:
+            status = "complete"
+        else:
+            status = "partial" if responded else "failed"
         return cls(
-            status="complete" if whole else "partial" if responded else "failed",
+            status=status,
             synthesis_type=kind,
             models_responded=responded,
             models_requested=len(council.draft_calls),
@@ -77,6 +84,8 @@ class IncompleteCouncil(AuditedResult, CouncilStatus):
 
 
 class ResponseView(BaseModel):
+    """One member's draft or review, as a result shows it."""
+
     model: str
     status: MemberStatus
     latency_ms: int
@@ -95,11 +104,15 @@ class ResponseView(BaseModel):
 
 
 class CouncilDetails(BaseModel):
+    """Every draft and review, for a caller who asked for details."""
+
     drafts: list[ResponseView]
     reviews: list[ResponseView]
 
 
 class CouncilAnswer(AuditedResult, CouncilStatus):
+    """A council's answer, with its rankings, its usage and any verdict or dissent."""
+
     title: str
     notes: list[str]
     answer: str | None

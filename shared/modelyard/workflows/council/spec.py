@@ -36,7 +36,9 @@ class TimeBudget(BaseModel):
         )
 
     def for_consult(self, stage: Stage, age_s: float) -> float:
-        left_s, reserve_s = self.deadline_s - age_s, self.deadline_s * _CHAIRMANS_SHARE
+        """A call's time limit in a council consult, which keeps some back for the chairman."""
+        left_s = self.deadline_s - age_s
+        reserve_s = self.deadline_s * _CHAIRMANS_SHARE
         limit_s = self.per_model_s if stage == "draft" else max(self.per_model_s, _LATER_STAGE_S)
         # Where there is time for two, a chairman who hangs still leaves some for a stand-in.
         if stage != "chair" or left_s >= 2 * reserve_s:
@@ -44,9 +46,11 @@ class TimeBudget(BaseModel):
         return min(limit_s, left_s)
 
     def for_verify(self, stage: Stage, age_s: float) -> float:
+        """A call's time limit in a commit review, where each stage gets a share of what is left."""
         left_s = self.deadline_s - age_s
         if stage == "chair":
-            # Of the whole deadline, or there would always be a sliver left for one more call.
+            # The margin is a share of the whole deadline: a share of what is left would always
+            # leave a sliver for one more call.
             return left_s - min(5.0, 0.05 * self.deadline_s)
         share = 0.5 if stage == "draft" else 0.7
         return min(self.per_model_s, share * (left_s - min(30.0, 0.15 * left_s)))
@@ -78,7 +82,8 @@ class CouncilSpec(BaseModel, ABC):
     prompt: str = ""
 
     @abstractmethod
-    def limit_s(self, stage: Stage, age_s: float) -> float: ...
+    def limit_s(self, stage: Stage, age_s: float) -> float:
+        """The time limit for a call in this stage, when the run is `age_s` old."""
 
     @abstractmethod
     def instructions(self, council: CouncilState) -> str:
@@ -89,7 +94,10 @@ class CouncilSpec(BaseModel, ABC):
         """Read what the chairman was told to produce, or raise `UnusableReply`."""
 
     def member_steps(self, after: tuple[str, ...] = ()) -> list[StepSpec]:
-        """A review waits only for the others' drafts, so a slow member is waited for once."""
+        """A draft step and a review step for each member.
+
+        A review waits only for the others' drafts, so a slow member is waited for once.
+        """
         members = dict(enumerate(self.panel.members, 1))
         drafts = [
             StepSpec(f"draft-{number}", call_to(member, self.max_tokens), member.name, after)
@@ -109,7 +117,7 @@ class CouncilSpec(BaseModel, ABC):
         return [*drafts, *reviews] if len(members) > 1 else drafts
 
     def fault_in(self, chairman: MemberResponse) -> str | None:
-        """Why a reply that was given cannot be used."""
+        """Why a chairman's reply cannot be used. None if it can, or if there was no reply."""
         try:
             if chairman.status == "ok":
                 self.read(chairman)
@@ -118,7 +126,7 @@ class CouncilSpec(BaseModel, ABC):
         return None
 
     def accepted_response(self, council: CouncilState) -> MemberResponse | None:
-        """The chairman's reply that stands."""
+        """The first usable reply from a chairman."""
         answers = (each for each in council.chair_calls if each.status == "ok")
         return next((each for each in answers if not self.fault_in(each)), None)
 
@@ -128,7 +136,9 @@ class CouncilSpec(BaseModel, ABC):
         if stopped:
             how = "was cancelled" if stopped == "cancelled" else "passed its deadline"
             notes.insert(0, f"The run {how} before it concluded.")
-        accepted, named = self.accepted_response(council), self.panel.chairman.name
+
+        accepted = self.accepted_response(council)
+        named = self.panel.chairman.name
         notes += failures_of(council.chair_calls, "conclusion")
         for each in council.chair_calls:
             repaired = accepted and accepted.member == each.member

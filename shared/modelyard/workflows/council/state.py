@@ -14,17 +14,26 @@ from modelyard.workflows.council.responses import MemberResponse, MemberStatus, 
 
 
 class FailedMember(BaseModel):
+    """A member that gave no draft, and how its call failed."""
+
     model: str
     status: MemberStatus
 
 
 @dataclass(frozen=True)
 class PeerReview:
+    """A member's review of the others' drafts, with its ballot if it held one."""
+
     response: MemberResponse
     ballot: Ballot | None
 
 
 class CouncilState:
+    """A council's steps, sorted into drafts, reviews and chairmen's calls.
+
+    The `*_calls` lists include calls that failed; `drafts` and `reviews` hold only answers.
+    """
+
     def __init__(self, steps: Sequence[SettledStep]) -> None:
         self.steps = steps
         self.draft_calls = self.calls("draft")
@@ -61,6 +70,7 @@ class CouncilState:
 
     @property
     def peer_review(self) -> bool:
+        """Whether any review held a valid ballot."""
         return any(review.ballot for review in self.reviews)
 
     @property
@@ -96,7 +106,7 @@ class CouncilState:
 
 
 def failures_of(calls: Sequence[MemberResponse], work: str) -> list[str]:
-    """A sentence for each cause, naming all whom it struck."""
+    """A sentence for each cause of failure, naming the members that it affected."""
     members_by_cause = defaultdict(list)
     for each in calls:
         if each.status != "ok":

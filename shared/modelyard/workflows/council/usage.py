@@ -1,4 +1,4 @@
-"""What a council has used. An unknown cost is left out, and never shown as zero."""
+"""A council's tokens, cost and time. An unknown cost is left out, and never shown as zero."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,10 +13,12 @@ from modelyard.domain.runs import SettledStep
 from modelyard.domain.views import StepView
 from modelyard.workflows.council.responses import stage_of
 
-STAGE_NAMES = {"screen": "screening", "draft": "stage1", "review": "stage2", "chair": "stage3"}
+STAGE_NAMES = frozendict(screen="screening", draft="stage1", review="stage2", chair="stage3")
 
 
 class UsageSummary(BaseModel):
+    """The tokens, cost and duration of a group of attempts."""
+
     input_tokens: int
     output_tokens: int
     cached_tokens: int
@@ -57,6 +59,8 @@ class UsageSummary(BaseModel):
 
 
 class CouncilUsage(BaseModel):
+    """A council's usage in total, by model and by stage."""
+
     summary: str
     total: UsageSummary
     by_model: dict[str, UsageSummary]

@@ -82,7 +82,8 @@ class CouncilWorkflow[Spec: CouncilSpec, Result: AuditedResult](
         outcome: StepOutcome,
         attempt: Attempt | None,
     ) -> StepOutcome:
-        meta, council = ResponseMeta(), CouncilState(claimed.needed)
+        meta = ResponseMeta()
+        council = CouncilState(claimed.needed)
         match stage_of(claimed.step_id):
             case "review":
                 meta.labels = _labels(claimed, council)
@@ -113,9 +114,11 @@ class CouncilWorkflow[Spec: CouncilSpec, Result: AuditedResult](
         member, fault = _next_chairman(spec, council)
         if member is None or spec.limit_s("chair", age_s) < _SHORTEST_CALL_S:
             return []
+
         earlier = [step.id for step in council.steps]
         number = 1 + sum(stage_of(step_id) == "chair" for step_id in earlier)
-        call, state = call_to(member, spec.max_tokens), CouncilStepState(fault=fault)
+        call = call_to(member, spec.max_tokens)
+        state = CouncilStepState(fault=fault)
         return [
             StepSpec(f"chair-{number}", call, member.name, earlier, after_any=True, state=state)
         ]
@@ -163,12 +166,14 @@ def _labels(
 
 def _next_chairman(spec: CouncilSpec, council: CouncilState) -> tuple[Member | None, str | None]:
     """Who is to be asked, and what was wrong with its last reply if this is its one repair."""
-    named, members = spec.panel.chairman, {member.name: member for member in spec.panel.members}
+    named = spec.panel.chairman
+    members = {member.name: member for member in spec.panel.members}
     stand_ins = [members[draft.member] for draft in council.ranked_drafts]
     has_hung = any(
         each.member == named.name and each.status == "timeout" for each in council.draft_calls
     )
     candidates = [*stand_ins, named] if has_hung else [named, *stand_ins]
+
     tried = [each.member for each in council.chair_calls]
     if tried and (fault := spec.fault_in(council.chair_calls[-1])):
         if len(set(tried)) == len(tried):

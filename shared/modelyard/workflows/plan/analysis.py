@@ -19,7 +19,8 @@ from modelyard.workflows.results import HandBack, unanswered
 
 ANALYSIS_KIND = "analysis"
 PLANNER = "planner"
-SPLIT, REPAIR = "split", "repair"
+SPLIT = "split"
+REPAIR = "repair"
 
 _MAX_TOKENS = 4096
 _SPLIT = """\
@@ -79,7 +80,8 @@ class AnalysisWorkflow(Workflow[AnalysisInput, Empty, RoutedPlan | HandBack]):
     def advance(
         self, run: RunHistory[AnalysisInput]
     ) -> AddSteps | RunOutcome[RoutedPlan | HandBack]:
-        step, conditions = run.steps[-1], run.input.conditions
+        step = run.steps[-1]
+        conditions = run.input.conditions
         if step.status != "succeeded":
             return unanswered(step, ", then pass your JSON to execute_routing_plan")
         try:

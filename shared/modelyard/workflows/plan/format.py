@@ -35,6 +35,8 @@ Derived = Annotated[SkipJsonSchema[Any], Field(exclude=True)]
 
 
 class PlanTask(Strict):
+    """One task of a plan: what to do, what it depends on, and any overrides of routing."""
+
     id: TaskId
     title: str = Field("", max_length=500)
     description: Text
@@ -55,7 +57,9 @@ class PlanTask(Strict):
     def _one_or_many(cls, value: Any) -> Any:
         if isinstance(value, str) and value.lstrip().startswith("["):
             return parse_json(value, "dependencies")
-        return value if isinstance(value, list | tuple) else [] if value == "" else [value]
+        if isinstance(value, list | tuple):
+            return value
+        return [] if value == "" else [value]
 
     @field_validator("dependencies")
     @classmethod
@@ -73,6 +77,8 @@ class PlanTask(Strict):
 
 
 class Plan(Strict):
+    """A set of tasks whose dependencies have no cycle, and the context that they share."""
+
     title: str = Field("", max_length=500)
     context: str = Field("", description="Sent with every task.")
     tasks: tuple[PlanTask, ...]
@@ -91,7 +97,7 @@ class Plan(Strict):
     @field_validator("tasks", mode="before")
     @classmethod
     def _within_limits(cls, tasks: Any) -> Any:
-        """Checked before the tasks are, so that a huge plan is refused at once."""
+        """Refuse a huge plan at once, before each of its tasks is validated."""
         if isinstance(tasks, str):
             tasks = parse_json(tasks, "tasks")
         if not isinstance(tasks, list | tuple):
@@ -121,10 +127,11 @@ class Plan(Strict):
                         f"task {task.id!r} depends on the unknown id {needed!r}; "
                         + suggest(needed, ids)
                     )
-        self.phases()
+        self.phases()  # raises if there is a cycle
         return self
 
     def narrowed(self, conditions: RoutingConditions) -> RoutingConditions:
+        """The conditions, made local-only if the plan is."""
         return conditions.model_copy(
             update={"local_only": conditions.local_only or self.local_only}
         )

@@ -1,4 +1,4 @@
-"""What a plan gains from a repository: a start, a worktree for each writer, and a branch."""
+"""Run a plan in a repository: a start commit, a worktree for each task there, and a branch."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,11 +25,11 @@ START = "(start)"
 MAX_WRITERS = 200
 
 _IN_A_WORKTREE = "You are in a git worktree that has the work of the tasks that yours depends on. "
-_GUIDANCE = {
-    "write": _IN_A_WORKTREE + "Make your changes in its files, and leave them uncommitted. "
+_GUIDANCE = frozendict(
+    write=_IN_A_WORKTREE + "Make your changes in its files, and leave them uncommitted. "
     "Reply with a short account of what you changed, not with the code.",
-    "read": "If you can read files: the repository around you has the work that yours depends on.",
-}
+    read="If you can read files: the repository around you has the work that yours depends on.",
+)
 
 
 def is_git_step(step_id: str) -> bool:

@@ -21,18 +21,22 @@ from modelyard.workflows.plan.format import Plan, PlanTask
 
 Access = Literal["read", "write"]
 
-_SANDBOXES = {"read": "read-only", "write": "workspace-write", None: None}
+_SANDBOXES = frozendict({"read": "read-only", "write": "workspace-write", None: None})
 _DEFAULT_MAX_TOKENS = 4096
 _VERDICT_TOKENS = 500
 
 
 class Complexity(BaseModel):
+    """A task's complexity score from 0 to 10, with what it was based on."""
+
     score: int
     features: Features
     indicators: tuple[str, ...]
 
 
 class TaskRoute(BaseModel):
+    """The model that a task is routed to, and why. `modelKey` is its first available rung."""
+
     model: str
     reason: str
     modelKey: str | None = None
@@ -40,6 +44,8 @@ class TaskRoute(BaseModel):
 
 
 class RoutedTask(BaseModel):
+    """A plan's task, with its classification and its route."""
+
     id: str
     title: str
     description: str
@@ -57,6 +63,8 @@ class RoutedTask(BaseModel):
 
 
 class PlanSummary(BaseModel):
+    """A routed plan's size, parallelism, models and estimated cost."""
+
     totalTasks: int
     modelDistribution: dict[str, int]
     parallelGroups: int
@@ -67,6 +75,8 @@ class PlanSummary(BaseModel):
 
 
 class RoutedPlan(BaseModel):
+    """A plan whose tasks are routed and ordered in phases. It can be run as it is."""
+
     title: str
     context: str
     local_only: bool
@@ -77,6 +87,8 @@ class RoutedPlan(BaseModel):
 
 @dataclass(frozen=True)
 class Assignment:
+    """How a task is to be run: its route, token limit, answer check and repository access."""
+
     task: PlanTask
     route: Route
     max_tokens: int
@@ -152,11 +164,13 @@ def _access(router: Router, task: PlanTask, route: Route, in_repo: bool) -> Acce
     else:
         edits = route.task_type in router.catalog.routing.writes
         writes = edits and route.agent not in ADVISORY_ROLES
-    return "write" if writes else "read" if on_codex else None
+    if writes:
+        return "write"
+    return "read" if on_codex else None
 
 
 def _to_codex(router: Router, task: PlanTask, route: Route, conditions: RoutingConditions) -> Route:
-    """No fallback: any other model could only answer in prose."""
+    """Route a writing task to Codex, with no fallback: other models only answer in prose."""
     if conditions.local_only:
         raise InvalidRequest("only Codex can edit files, and local_only forbids it")
     rung = Rung(CODEX, "") if task.model in (None, "auto") else route.rungs[0]
@@ -197,7 +211,10 @@ def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
 def _estimate(
     policy: EscalationPolicy, plan: Plan, assignments: list[Assignment]
 ) -> tuple[float, int]:
-    """The cost if each first available rung answers in half of its token limit, and passes."""
+    """The plan's cost in dollars, and the number of calls with no known price.
+
+    It assumes that each first available rung answers in half of its token limit, and passes.
+    """
     router = policy.router
 
     @cache
@@ -211,12 +228,15 @@ def _estimate(
         if (first := each.route.first_available) and Rung.parse(first).provider != CALLER:
             call = router.call_for(each.route, each.task.text, each.max_tokens)
             size = len(plan.context) + len(call.text) + len(call.system)
-            handed_on = sum(answer_tokens[id] for id in each.task.dependencies)
+            handed_on = sum(answer_tokens[needed] for needed in each.task.dependencies)
             tokens = (size // BYTES_PER_TOKEN + handed_on, answer_tokens[each.task.id])
             usages[Rung.parse(first)].append(tokens)
             if each.verify and (verifier := verifier_of(Rung.parse(first))):
+                # One call for the spec check, and one for the quality check.
                 usages[verifier] += [(sum(tokens), _VERDICT_TOKENS)] * 2
-    total, unpriced = 0.0, 0
+
+    total = 0.0
+    unpriced = 0
     for rung, calls in usages.items():
         # Priced as one average call: a look-up is slow, and a sum would reach long-prompt rates.
         inputs, outputs = zip(*calls, strict=True)

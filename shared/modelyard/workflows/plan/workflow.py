@@ -47,7 +47,8 @@ class PlanInput(CheckedInput):
 def plan_spec(
     router: Router, plan: Plan, conditions: RoutingConditions, location: RepoLocation | None
 ) -> RunSpec:
-    conditions, run_id = plan.narrowed(conditions), new_run_id()
+    conditions = plan.narrowed(conditions)
+    run_id = new_run_id()
     assignments = assign(router, plan, conditions, in_repo=location is not None)
     tasks = [TaskStep.of(router, assignment) for assignment in assignments]
     if location:
@@ -82,7 +83,8 @@ class PlanWorkflow(CheckedWorkflow[PlanInput, PlanResult]):
 
     @override
     def advance(self, run: RunHistory[PlanInput]) -> AddSteps | RunOutcome[PlanResult]:
-        steps, location = run.steps, run.input.location
+        steps = run.steps
+        location = run.input.location
         if location is None:
             return _outcome(steps, _result(steps))
         if step := branch_step(steps, location, run.input.run_id):
