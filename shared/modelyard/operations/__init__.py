@@ -1,4 +1,4 @@
-"""Each thing that a user can do: one typed function, listed once in `registry`.
+"""Operations: each thing that a user can do, as one typed function listed in `registry`.
 
 Importing this package loads no database or HTTP library, so listing the operations is quick.
 """

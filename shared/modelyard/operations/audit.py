@@ -54,7 +54,7 @@ class AuditReport(BaseModel):
     verification_id: str | None = omitted_if(None)
     integrity_hash: str | None = omitted_if(None)
     integrity_valid: bool | None = omitted_if(None)
-    # Null says that a validation found nothing wrong.
+    # Null when a validation found nothing wrong; left out when none was asked for.
     integrity_error: str | None = omitted_if("")
     stages: dict[str, Json] | None = omitted_if(None)
 

@@ -1,4 +1,4 @@
-"""What an operation is, and what operations share."""
+"""The `Operation` type, and the request fields that several operations share."""
 
 import hashlib
 import re
@@ -74,8 +74,8 @@ class NoArguments(Strict):
 class RunOptions(Strict):
     """The fields of every request that starts a run."""
 
-    background: bool = Field(False, description="Return the run id at once.")
-    local_only: bool = Field(False, description="Send nothing to a hosted provider.")
+    background: bool = Field(default=False, description="Return the run id at once.")
+    local_only: bool = Field(default=False, description="Send nothing to a hosted provider.")
     max_cost_usd: Usd | None = None
     deadline_s: float | None = Field(None, gt=0, le=30 * 86400)
     idempotency_key: str | None = Field(
@@ -85,6 +85,7 @@ class RunOptions(Strict):
     def submit_options(
         self, caller: Caller, operation: str, *, deduplicate: bool = False
     ) -> SubmitOptions:
+        """The engine's options for this request, with a hash by which a repeat is recognised."""
         digest = None
         if self.idempotency_key or deduplicate:
             body = self.model_dump_json(exclude={"background"}, exclude_defaults=True)

@@ -30,18 +30,24 @@ class _JobRequest(InRepo, RunOptions):
 
 
 class ReviewRequest(_JobRequest):
+    """Asks Codex to review a repository's uncommitted changes, or its branch."""
+
     base: Revision | None = Field(None, description="Review the branch against this.")
     scope: ReviewScope = "auto"
 
 
 class AdversarialReviewRequest(ReviewRequest):
+    """Asks Codex to attack a change's design, with an optional focus."""
+
     focus: str = ""
 
 
 class RescueRequest(_JobRequest):
+    """Hands Codex a problem in a repository, in a new thread or the last one."""
+
     prompt: Text
-    write: bool = Field(False, description="Let Codex edit the working tree.")
-    resume: bool = Field(False, description="Go on with this repository's last thread.")
+    write: bool = Field(default=False, description="Let Codex edit the working tree.")
+    resume: bool = Field(default=False, description="Go on with this repository's last thread.")
     fresh: bool = False
     model: ModelName | None = None
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
@@ -123,6 +129,7 @@ async def _start(
 async def _last_thread(
     context: SubmitContext, caller: Caller, location: RepoLocation
 ) -> AgentThread:
+    """The caller's latest rescue thread in a repository, with the tokens that it has used."""
     newest = await context.runs.with_inputs(
         caller.name, [codex.RESCUE_KIND], codex.CodexInput, limit=_RESCUES_SEARCHED
     )
@@ -135,6 +142,7 @@ async def _last_thread(
         raise Conflict(
             f"job {busy[0]} is still working in {location.repo}; wait for it, or cancel it"
         )
+
     for run, resumed in rescues:
         (step,) = (await context.runs.view(run.id, caller.name)).steps
         if attempts := [attempt for attempt in step.attempts if attempt.thread]:

@@ -1,4 +1,4 @@
-"""Codex's jobs as Codex users know them: by a short id, with their last lines of progress."""
+"""List, read and cancel Codex jobs. A job is a run, which the start of its id can name."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -13,26 +13,33 @@ from modelyard.operations.context import RunsContext
 from modelyard.operations.local_inputs import WithRepo
 from modelyard.workflows.codex import CODEX_KINDS, CodexInput
 
-_RECENT, _MOST = 8, 100
+_ENDED_JOBS_SHOWN = 8
+_JOBS_SEARCHED = 100
 
 TaskId = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 
 
 class _Lookup(WithRepo):
     # Every result is structured, so this changes nothing. Callers used to Codex's tools send it.
-    as_json: bool = Field(False, alias="json")
+    as_json: bool = Field(default=False, alias="json")
 
 
 class JobRequest(_Lookup):
+    """Names one Codex job, by its id or the start of it."""
+
     task_id: TaskId
 
 
 class StatusRequest(_Lookup):
+    """Asks for one Codex job's status or, with no id, for the active and recent jobs."""
+
     task_id: TaskId | None = None
     all: bool = False
 
 
 class JobStatus(BaseModel):
+    """A Codex job's status, with its last lines of progress while it is active."""
+
     task_id: str
     kind: str
     status: Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -45,6 +52,8 @@ class JobStatus(BaseModel):
 
 
 class JobList(BaseModel):
+    """Codex jobs, the active ones first."""
+
     jobs: list[JobStatus]
 
 
@@ -55,7 +64,7 @@ async def status(context: RunsContext, caller: Caller, request: StatusRequest) -
         jobs = await _jobs(context, caller.name, request, "")
         ended = [job for job in jobs if job[0].status not in ACTIVE]
         shown = [job for job in jobs if job[0].status in ACTIVE]
-        shown += ended if request.all else ended[:_RECENT]
+        shown += ended if request.all else ended[:_ENDED_JOBS_SHOWN]
     return JobList(jobs=[await _status_of(context, run, repo) for run, repo in shown])
 
 
@@ -78,7 +87,7 @@ async def _jobs(
     context: RunsContext, owner: str | None, request: _Lookup, prefix: str
 ) -> list[tuple[RunSummary, str]]:
     found = await context.runs.with_inputs(
-        owner, CODEX_KINDS, CodexInput, id_prefix=prefix.lower(), limit=_MOST
+        owner, CODEX_KINDS, CodexInput, id_prefix=prefix.lower(), limit=_JOBS_SEARCHED
     )
     jobs = ((run, job.location.repo) for run, job in found)
     return [(run, repo) for run, repo in jobs if request.repo_path in (None, repo)]
@@ -104,6 +113,6 @@ async def _status_of(context: RunsContext, run: RunSummary, repo: str) -> JobSta
             "status": "completed" if run.status == "succeeded" else run.status,
             "repo_path": repo,
             "error": run.error and run.error.message,
-            "progress": [line for step in steps for line in step.progress],
+            "progress": [*step.progress for step in steps],
         }
     )

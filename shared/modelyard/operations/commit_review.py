@@ -1,4 +1,4 @@
-"""Have a council review the files of a commit."""
+"""Start a commit review, in which a council reviews the files of a commit."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,10 +32,13 @@ from modelyard.workflows.council.panel import PanelSelector
 from modelyard.workflows.council.spec import TimeBudget
 from modelyard.workflows.council.state import CouncilState
 
-_MAX_EVIDENCE_ITEMS, _MAX_EVIDENCE_CHARS = 20, 250_000
+_MAX_EVIDENCE_ITEMS = 20
+_MAX_EVIDENCE_CHARS = 250_000
 
 
 class VerifyRequest(RunOptions, WithRepo):
+    """Asks for a commit review of some files, by default those that the commit changed."""
+
     snapshot_id: str = Field(description="Commit SHA.")
     target_paths: tuple[TreePath, ...] | None = Field(
         None, max_length=1000, description="Default: changed files."
@@ -84,6 +87,7 @@ async def verify(context: SubmitContext, caller: Caller, request: VerifyRequest)
             'with coverage_policy = "warn" a change could pass unread, so the gate refuses it; '
             'set "clamp" or "fail" under [council]'
         )
+
     snapshot = request.snapshot or Snapshot(failure="the commit was never read")
     spec = await _review_spec(context, caller, request, snapshot)
     if request.snapshot:
@@ -94,6 +98,7 @@ async def verify(context: SubmitContext, caller: Caller, request: VerifyRequest)
                 raise InvalidRequest("this server cannot read your repository")
             location = await context.repos.locate(caller.name, request.repo_path)
         steps = [snapshot_step(request.snapshot_request(spec.options.max_chars), location)]
+
     paths = request.target_paths or spec.review_input.coverage.reviewed
     title = one_line(f"{request.snapshot_id[:12]} {', '.join(paths)}", 80)
     submit_options = request.submit_options(caller, COMMIT_REVIEW_KIND, deduplicate=True)
@@ -116,7 +121,8 @@ async def _review_spec(
     context: SubmitContext, caller: Caller, request: VerifyRequest, snapshot: Snapshot
 ) -> ReviewSpec:
     council = context.catalog.council
-    tier, multiplier = council.tiers[request.tier], context.settings.council_timeout_multiplier
+    tier = council.tiers[request.tier]
+    multiplier = context.settings.council_timeout_multiplier
     conditions = await context.registry.routing_conditions(
         caller.name, local_only=request.local_only
     )

@@ -25,22 +25,28 @@ from modelyard.workflows.consult import CONSULT_KIND, ConsultInput, consult_spec
 
 
 class RouteOverrides(Strict):
-    """How a caller can overrule routing."""
+    """The fields with which a caller can overrule routing."""
 
     model: ModelName | None = Field(None, description="A name, or provider:id. Default: routed.")
     task_type: TaskType | None = None
     complexity: int | None = Field(None, ge=0, le=10)
     agent: str | None = Field(None, description="A role, instead of the routed one.")
-    unattended: bool = Field(False, description="Use a model where routing would hand back.")
+    unattended: bool = Field(
+        default=False, description="Use a model where routing would hand back."
+    )
 
 
 class RouteRequest(RouteOverrides):
+    """Asks how a prompt would be routed."""
+
     prompt: Text
     effort: Effort | None = None
     local_only: bool = False
 
 
 class Question(WithFiles, RunOptions):
+    """A prompt for one model, with its context and any earlier consult that it continues."""
+
     prompt: Text
     max_tokens: int | None = Field(None, ge=1, le=1_000_000)
     effort: Effort | None = None
@@ -100,6 +106,8 @@ class _CliQuestion(WithRepo, QuestionWithModel):
 
 
 class CodexQuestion(_CliQuestion):
+    """A question to the Codex CLI, which may be allowed to edit a repository."""
+
     sandbox: Literal["read-only", "workspace-write"] | None = None
     full_auto: bool = False
 
@@ -111,19 +119,21 @@ class CodexQuestion(_CliQuestion):
 
 
 class CopilotQuestion(_CliQuestion):
+    """A question to the Copilot CLI, in one of its modes."""
+
     mode: Literal["plan", "interactive", "autopilot"] = "plan"
 
     def agent_options(self) -> AgentOptions:
-        return (
-            super()
-            .agent_options()
-            .model_copy(update={"mode": None if self.mode == "plan" else self.mode})
-        )
+        mode = None if self.mode == "plan" else self.mode
+        return super().agent_options().model_copy(update={"mode": mode})
 
 
 @dataclass(frozen=True)
 class Preset:
-    """A provider's tool. With no model named, `target` is used; a provider's tier picks one."""
+    """The handler of a tool that asks one provider, with that tool's defaults.
+
+    With no model named, `target` is routed to; if it is a provider, its tier picks the model.
+    """
 
     target: str
     max_tokens: int = 4096
@@ -139,6 +149,7 @@ class Preset:
         options = question.submit_options(caller, self.target)
         if earlier := await context.engine.earlier_submission(options):
             return RunRef(id=earlier)
+
         conversation = await _conversation(context, caller, question)
         conditions = await context.registry.routing_conditions(
             caller.name, local_only=conversation.local_only, effort=question.effort or self.effort
@@ -183,6 +194,7 @@ async def consult(context: SubmitContext, caller: Caller, request: ConsultReques
     options = request.submit_options(caller, "consult")
     if earlier := await context.engine.earlier_submission(options):
         return RunRef(id=earlier)
+
     conversation = await _conversation(context, caller, request)
     conditions = await context.registry.routing_conditions(
         caller.name,
@@ -202,6 +214,8 @@ async def consult(context: SubmitContext, caller: Caller, request: ConsultReques
 
 @dataclass(frozen=True)
 class _Conversation:
+    """What a consult inherits from the one that it continues, if there is one."""
+
     local_only: bool
     history: tuple[Message, ...] = ()
     model: str | None = None
@@ -213,13 +227,15 @@ async def _conversation(
     if question.continue_from is None:
         return _Conversation(question.local_only)
     exchange = await context.runs.last_exchange(question.continue_from, caller.owner_filter)
-    call, result = exchange.work, exchange.result
+    call = exchange.work
+    result = exchange.result
     is_consult = exchange.kind == CONSULT_KIND
     if not (is_consult and isinstance(call, Call) and result and result.output is not None):
         raise InvalidRequest(
             f"run {question.continue_from} is not a consult with an answer, so it cannot be "
             "continued; pass what matters as context instead"
         )
+
     history = (
         *call.history,
         Message.of_text("user", call.text),
@@ -266,12 +282,14 @@ async def _start(
     call.history = conversation.history
     call.effort = conditions.effort
     await _add_agent_options(context, caller, question, call)
+
     size = Prompt(call.text, history=call.history).byte_count()
     check_size(size, "the conversation" if call.history else "the prompt with its context")
     first = Rung.parse(route.first_available or CALLER)
     if caller.monthly_budget_usd is not None and first.provider != CALLER:
         usd = largest_cost(context.catalog, first, size, call.max_tokens)
         await context.users.check_can_spend(caller, usd or 0.0)
+
     run = consult_spec(question.prompt, route, call, local_only=conversation.local_only)
     return RunRef(id=await context.engine.submit(run, options))
 
@@ -280,7 +298,8 @@ async def _add_agent_options(
     context: SubmitContext, caller: Caller, question: Question, call: Call
 ) -> None:
     """Tell the call how an agent CLI is to work, and in which repository."""
-    options, first = question.agent_options(), call.chain[0]
+    options = question.agent_options()
+    first = call.chain[0]
     if question.background and not options.timeout_s:
         options.timeout_s = context.catalog.timeouts.cli_job_s
     if question.named_repo is None:
@@ -294,7 +313,7 @@ async def _add_agent_options(
 
     location = await context.repos.locate(caller.name, question.named_repo, question.cli_for(first))
     call.agent_options = options
-    # What is to edit files waits for its host: any other model could only answer in prose.
+    # A call that edits files waits for its host: any other model could only answer in prose.
     call.location = location.model_copy(update={"pinned": options.writes})
     if options.writes:
         call.chain = [first]

@@ -1,4 +1,4 @@
-"""What operations are given to work with. Each one asks for the narrowest context that will do."""
+"""The dependencies that operations are given. Each asks for the narrowest context that will do."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
@@ -20,19 +20,19 @@ if TYPE_CHECKING:
 
 
 class UsersContext(Protocol):
-    """For operations on users."""
+    """The context for operations on users."""
 
     users: UserStore
 
 
 class AuditContext(Protocol):
-    """For operations on councils' transcripts."""
+    """The context for operations on councils' transcripts."""
 
     audit: AuditStore
 
 
 class RunsContext(Protocol):
-    """For operations on runs that exist."""
+    """The context for operations on runs that exist."""
 
     engine: Engine
     runs: RunReader
@@ -40,7 +40,7 @@ class RunsContext(Protocol):
 
 
 class RoutingContext(Protocol):
-    """For operations that choose models."""
+    """The context for operations that choose models."""
 
     catalog: Catalog
     router: Router
@@ -48,14 +48,17 @@ class RoutingContext(Protocol):
 
 
 class SubmitContext(RoutingContext, RunsContext, UsersContext, AuditContext, Protocol):
-    """For operations that start a run."""
+    """The context for operations that start a run."""
 
     settings: Settings
     repos: RepoLocator
 
 
 class StatusContext(RoutingContext, Protocol):
-    """For operations that report on the installation. Only an embedded process has `presence`."""
+    """The context for operations that report on the installation.
+
+    Only an embedded process has `presence`.
+    """
 
     settings: Settings
     engine: Engine

@@ -41,7 +41,7 @@ AnyCase = BeforeValidator(_lowered)
 
 
 def tier_or_high(typed: str) -> tuple[TierName, list[str]]:
-    """With a note if it is not the tier that was typed."""
+    """The tier that was typed or, if it is unknown, "high" with a note that says so."""
     for tier in _TIERS:
         if tier == _lowered(typed):
             return tier, []
@@ -64,10 +64,14 @@ async def submit_council(
 
 
 class InvalidOnPartial(InvalidRequest):
+    """A request's `on_partial` is not one of the allowed values."""
+
     code = "invalid_on_partial"
 
 
 class CouncilRequest(RunOptions, WithFiles):
+    """A question for a council, with its tier and what to include in the answer."""
+
     query: Text
     confidence: str = Field("high", description="Tier: quick, balanced, high or reasoning.")
     verdict_type: Annotated[VerdictType, AnyCase] = "synthesis"
@@ -93,11 +97,13 @@ async def consult_council(
     tier = context.catalog.council.tiers[name]
     query = Prompt(request.query, context=request.context_text).user_text()
     check_size(len(query), "the query with its context")
+
     conditions = await context.registry.routing_conditions(
         caller.name, local_only=request.local_only
     )
     panel = PanelSelector(context.catalog, conditions).panel(name)
     panel.notes += notes
+
     evidence = select_evidence(request.evidence, tier.evidence_chars, may_block=False)
     question = CouncilQuestion(
         id=new_run_id(),

@@ -23,11 +23,15 @@ _LONGEST_CHECK_S = PING_S + PROBE_S + 5
 
 
 class HealthRequest(Strict):
+    """Asks whether a tier's council is ready. `deep` also probes each of its models."""
+
     tier: str = "high"
     deep: bool = True
 
 
 class Connectivity(BaseModel):
+    """The outcome of the one small call that tests the way to a provider."""
+
     status: MemberStatus
     latency_ms: int
     test_model: str
@@ -37,6 +41,8 @@ class Connectivity(BaseModel):
 
 
 class CouncilHealth(BaseModel):
+    """Whether a tier's council is ready, with its panel and what the probes found."""
+
     version: str
     ready: bool
     ready_scope: Literal["chairman_probed", "connectivity_only"]
@@ -65,8 +71,10 @@ async def council_health_check(
     selector = PanelSelector(
         context.catalog, await context.registry.routing_conditions(caller.name)
     )
-    panel, workers = selector.panel(tier), await context.registry.alive()
+    panel = selector.panel(tier)
+    workers = await context.registry.alive()
     health = _unprobed(context, panel, _key_source(selector, panel, workers))
+
     if not workers:
         health.message = "Not ready: no worker is alive; start one with `modelyard worker`."
     elif (pinged := _cheapest(context, selector, panel)) is None:
@@ -83,7 +91,8 @@ async def council_health_check(
 
 
 def _unprobed(context: StatusContext, panel: Panel, key_source: KeySource) -> CouncilHealth:
-    tiers, multiplier = context.catalog.council.tiers, context.settings.council_timeout_multiplier
+    tiers = context.catalog.council.tiers
+    multiplier = context.settings.council_timeout_multiplier
     health = CouncilHealth(
         version=__version__,
         ready=False,
@@ -117,8 +126,12 @@ def _providers_of(selector: PanelSelector, candidates: list[Member]) -> set[str]
 
 
 def _cheapest(context: StatusContext, selector: PanelSelector, panel: Panel) -> Member | None:
-    """At a provider that this council uses, since a ping elsewhere would prove nothing."""
-    used, prices = _providers_of(selector, panel.members), []
+    """The cheapest member to ping, at a provider that this council uses.
+
+    A ping to any other provider would prove nothing.
+    """
+    used = _providers_of(selector, panel.members)
+    prices = []
     for member in (*selector.panel("quick").members, *panel.members):
         if (rung := selector.reachable(member)) and rung.provider in used:
             usd = largest_cost(context.catalog, rung, 1000, 1000)
@@ -139,12 +152,16 @@ def _add_probe_results(health: CouncilHealth, found: Probes | None) -> None:
     if found is None:
         health.message = "Not ready: no worker finished the probes in time."
         return
-    ping, chairman = found.ping, found.by_model.get(health.chairman_model)
+
+    ping = found.ping
+    chairman = found.by_model.get(health.chairman_model)
     health.api_connectivity = Connectivity(**ping.model_dump(), test_model=ping.model)
     if chairman:
-        health.ready_scope, health.chairman_connectivity = "chairman_probed", chairman
+        health.ready_scope = "chairman_probed"
+        health.chairman_connectivity = chairman
         health.member_connectivity = [found.by_model[name] for name in health.models]
     health.ready = ping.status == "ok" and (chairman is None or chairman.status == "ok")
+
     failed = {each.model: each for each in (ping, *found.by_model.values()) if each.error}
     if retired := [name for name, probe in failed.items() if probe.is_retired]:
         health.retired_models = retired

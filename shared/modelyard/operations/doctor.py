@@ -1,4 +1,4 @@
-"""What is set up, what can be reached, and what to do about the rest."""
+"""Diagnose the installation: what is set up, what can be reached, and how to fix the rest."""
 
 import asyncio
 
@@ -18,17 +18,19 @@ from modelyard.operations.base import NoArguments
 from modelyard.operations.context import StatusContext
 from modelyard.workflows.provider_check import provider_check_spec
 
-_REMEDIES = {
-    "database": "check MODELYARD_DATABASE_URL, and that the server is running",
-    "redis": "check MODELYARD_REDIS_URL, and that the server is running",
-    "workers": "start one with `modelyard worker`",
-}
+_REMEDIES = frozendict(
+    database="check MODELYARD_DATABASE_URL, and that the server is running",
+    redis="check MODELYARD_REDIS_URL, and that the server is running",
+    workers="start one with `modelyard worker`",
+)
 
 # A probe makes two requests to each provider, and its step has to travel.
 _LONGEST_CHECK_S = 2 * PROBE_TIMEOUT_S + 2
 
 
 class DoctorReport(BaseModel):
+    """The result of each check of the installation."""
+
     findings: list[CheckResult]
 
 

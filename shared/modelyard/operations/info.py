@@ -22,10 +22,14 @@ _PREVIEW_CHARS = 160
 
 
 class RolesRequest(Strict):
+    """Asks for all the roles, or for one by name."""
+
     name: str | None = Field(None, description="Only this role, with its whole prompt.")
 
 
 class RoleEntry(BaseModel):
+    """A role that a model can be given, and the tasks that it suits."""
+
     name: str
     purpose: str
     prompt: str = Field(description="Its start, unless the role was asked for by name.")
@@ -35,6 +39,8 @@ class RoleEntry(BaseModel):
 
 
 class RoleList(BaseModel):
+    """The roles that were asked for."""
+
     roles: list[RoleEntry]
 
 
@@ -57,6 +63,8 @@ async def list_roles(context: RoutingContext, caller: Caller, request: RolesRequ
 
 
 class WorkerView(BaseModel):
+    """A worker and what it serves, as far as the caller may see."""
+
     name: str
     alive: bool = Field(description="False for one that has lately gone silent.")
     only_for: str | None = Field(description="The user whose steps alone it takes.")
@@ -66,6 +74,8 @@ class WorkerView(BaseModel):
 
 
 class WorkerList(BaseModel):
+    """The workers that would take the caller's steps; for an admin, all of them."""
+
     workers: list[WorkerView]
 
 
@@ -94,12 +104,16 @@ def _view(worker: WorkerInfo, caller: Caller, *, alive: bool) -> WorkerView:
 
 
 class StatsRequest(Strict):
+    """Asks for statistics, of one model or task type if either is given."""
+
     model: ModelName | None = None
     task_type: TaskType | None = None
     days: int = Field(31, ge=1, le=3660, description="How far back spend goes.")
 
 
 class Stats(BaseModel):
+    """Breakers, recent quality and spend, with suggested changes to routing."""
+
     health: dict[str, BreakerState]
     quality: dict[str, ModelQuality]
     suggestions: list[Suggestion]
@@ -112,19 +126,19 @@ async def router_stats(context: StatusContext, caller: Caller, request: StatsReq
     quality = await context.monitor.quality()
     advice = suggestions(context.catalog, quality)
     suggested = [each for each in advice if request.task_type in (None, each.task_type)]
+
     rungs = None
     if request.model:
         rungs = _rungs_meant(context, request.model, list(quality))
-        quality = {name: figures for name, figures in quality.items() if name in rungs}
+        quality = {name: stats for name, stats in quality.items() if name in rungs}
         suggested = [each for each in suggested if rungs & {each.current, each.suggested}]
     if wanted := request.task_type:
         quality = {
-            name: ModelQuality(
-                overall=figures.overall, byTaskType={wanted: figures.byTaskType[wanted]}
-            )
-            for name, figures in quality.items()
-            if wanted in figures.byTaskType
+            name: ModelQuality(overall=stats.overall, byTaskType={wanted: stats.byTaskType[wanted]})
+            for name, stats in quality.items()
+            if wanted in stats.byTaskType
         }
+
     since = (datetime.now(UTC) - timedelta(days=request.days - 1)).strftime("%F")
     return Stats(
         health=await context.monitor.breakers(),
@@ -137,7 +151,7 @@ async def router_stats(context: StatusContext, caller: Caller, request: StatsReq
 
 
 def _rungs_meant(context: RoutingContext, model: str, seen: list[str]) -> set[str]:
-    """Figures are kept by rung, but people ask by the names that they call models by."""
+    """The rungs that a model's or a provider's name stands for: statistics are kept by rung."""
     if model in seen:
         return {model}
     if model in context.catalog.providers and model not in context.catalog.models:

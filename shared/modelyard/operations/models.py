@@ -20,7 +20,10 @@ NO_PROVIDERS = (
 
 
 class ModelEntry(BaseModel):
-    """`name` is the rung that would answer now, or else the first in the chain."""
+    """A model that can be asked for, and whether it can answer now.
+
+    `name` is the rung that would answer now, or else the first in the chain.
+    """
 
     id: str
     object: Literal["model"] = "model"
@@ -34,6 +37,8 @@ class ModelEntry(BaseModel):
 
 
 class ModelList(BaseModel):
+    """The models in the form of OpenAI's model list, with the state of the breakers."""
+
     object: Literal["list"] = "list"
     data: list[ModelEntry]
     breakers: dict[str, BreakerState]
@@ -41,10 +46,14 @@ class ModelList(BaseModel):
 
 
 class WorkerLocalServer(LocalServer):
+    """A local model server, and the worker that reaches it."""
+
     worker: str
 
 
 class LocalModels(BaseModel):
+    """The local model servers or, if there are none, a note that says why."""
+
     servers: list[WorkerLocalServer]
     note: str | None
 
@@ -52,7 +61,8 @@ class LocalModels(BaseModel):
 async def list_models(context: StatusContext, caller: Caller, request: NoArguments) -> ModelList:
     conditions = await context.registry.routing_conditions(caller.name)
     breakers = await context.monitor.breakers()
-    names = [*model_names(context.catalog), *(f"{LOCAL}:{id}" for id in conditions.local_models)]
+    local_names = [f"{LOCAL}:{model}" for model in conditions.local_models]
+    names = [*model_names(context.catalog), *local_names]
     entries = [
         _entry(context, WorkerRequirements(caller.name), name, breakers)
         for name in dict.fromkeys(names)

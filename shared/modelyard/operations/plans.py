@@ -17,10 +17,14 @@ from modelyard.workflows.plan.format import Plan
 from modelyard.workflows.plan.routing import RoutedPlan, route_plan
 from modelyard.workflows.plan.workflow import PLAN_KIND, plan_spec
 
-_UNATTENDED = Field(False, description="Use models where routing would hand tasks back to you.")
+_UNATTENDED = Field(
+    default=False, description="Use models where routing would hand tasks back to you."
+)
 
 
 class AnalyzeRequest(WithFiles, RunOptions):
+    """Asks for requirements to be split into a routed plan."""
+
     requirements: Text
     unattended: bool = _UNATTENDED
 
@@ -28,7 +32,7 @@ class AnalyzeRequest(WithFiles, RunOptions):
 class _PlanRequest(WithRepo):
     plan: Plan
     unattended: bool = _UNATTENDED
-    verify: bool = Field(False, description="Have another model check each task's output.")
+    verify: bool = Field(default=False, description="Have another model check each task's output.")
 
     @property
     def whole_plan(self) -> Plan:
@@ -36,11 +40,13 @@ class _PlanRequest(WithRepo):
 
 
 class PreviewRequest(_PlanRequest):
+    """Asks for a plan to be checked, routed and priced, but not run."""
+
     local_only: bool = False
 
 
 class ExecuteRequest(RunOptions, _PlanRequest):
-    pass
+    """Asks for a plan to be run."""
 
 
 async def analyze(context: SubmitContext, caller: Caller, request: AnalyzeRequest) -> RunRef:
@@ -70,11 +76,9 @@ async def preview(context: SubmitContext, caller: Caller, request: PreviewReques
 async def _locate(
     context: SubmitContext, caller: Caller, request: _PlanRequest
 ) -> RepoLocation | None:
-    return (
-        await context.repos.locate(caller.name, request.repo_path, CODEX)
-        if request.repo_path
-        else None
-    )
+    if not request.repo_path:
+        return None
+    return await context.repos.locate(caller.name, request.repo_path, CODEX)
 
 
 async def execute(context: SubmitContext, caller: Caller, request: ExecuteRequest) -> RunRef:

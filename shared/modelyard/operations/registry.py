@@ -1,4 +1,4 @@
-"""Every operation, once. MCP tools, HTTP routes and the reference are all made from these."""
+"""The list of all operations, from which MCP tools, HTTP routes and the reference are made."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Look at runs, and stop or restart them."""
+"""Read, list, cancel and resume runs."""
 
 import asyncio
 from typing import Any
@@ -20,15 +20,21 @@ from modelyard.workflows.registry import result_of
 
 
 class RunRequest(Strict):
+    """Names one run."""
+
     run_id: RunId
 
 
 class GetRunRequest(RunRequest):
+    """Asks for a run, or for one of its steps."""
+
     step: str | None = Field(None, description="Only this step.")
     offset: int = Field(0, ge=0, description="Where to go on reading a long result.")
 
 
 class ListRunsRequest(Strict):
+    """Asks for a page of runs, of one status or kind if either is given."""
+
     status: RunStatus | None = None
     kind: str | None = Field(None, pattern=r"^\w{1,32}$")
     limit: int = Field(20, ge=1, le=100)
@@ -36,6 +42,8 @@ class ListRunsRequest(Strict):
 
 
 class ResumeRequest(RunRequest):
+    """Resumes a run, with outputs or context for the steps that wait for them."""
+
     outputs: dict[str, Text] = Field(default_factory=dict, description="Your output, by step id.")
     context: dict[str, Text] = Field(default_factory=dict, description="What a step asked for.")
     max_cost_usd: Usd | None = Field(None, description="A new cap for the run.")
@@ -44,12 +52,14 @@ class ResumeRequest(RunRequest):
     @field_validator("outputs", "context", mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        return (
-            parse_json(value, "this map of step ids to texts") if isinstance(value, str) else value
-        )
+        if isinstance(value, str):
+            return parse_json(value, "this map of step ids to texts")
+        return value
 
 
 class RunList(BaseModel):
+    """A page of runs, newest first."""
+
     runs: list[RunSummary]
 
 
@@ -61,7 +71,9 @@ async def get_run(context: RunsContext, caller: Caller, request: GetRunRequest) 
             raise NotFound(
                 f"there is no step {short_repr(request.step)}; {suggest(request.step, ids)}"
             )
-        run.steps, run.result = [run.steps[ids.index(request.step)]], None
+        run.steps = [run.steps[ids.index(request.step)]]
+        run.result = None
+
     workers = await context.registry.alive() if run.status in ACTIVE else None
     if workers is not None and not any(worker.takes_steps_of(run.owner) for worker in workers):
         run.note = "no worker is alive, so steps stay queued; start one with `modelyard worker`"
@@ -87,6 +99,8 @@ async def resume_run(context: RunsContext, caller: Caller, request: ResumeReques
 
 
 class StepOutline(BaseModel):
+    """A step's status, time and cost, without its output."""
+
     id: str
     title: str
     status: StepStatus
@@ -101,6 +115,8 @@ class StepOutline(BaseModel):
 
 
 class RunOutline(RunSummary):
+    """A run with its report and an outline of each step, as the dashboard shows it."""
+
     note: str | None
     report: str = Field(description="What came of it, as Markdown. A plan's is in its steps.")
     input_tokens: int
@@ -127,10 +143,10 @@ def _report(run: RunView) -> str:
 
 def _step_outline(step: StepView) -> StepOutline:
     usage = UsageTotals.of(step.attempts)
-    figures = {
+    computed = {
         "attempts": usage.attempts,
         "latency_ms": usage.latency_ms,
         "cost_usd": usage.known_cost_usd(),
         "caveats": caveats(step),
     }
-    return StepOutline.model_validate(dict(step) | figures)
+    return StepOutline.model_validate(dict(step) | computed)

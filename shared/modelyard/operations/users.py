@@ -1,4 +1,4 @@
-"""Let people in, set what they may spend, and shut them out again. Admins only."""
+"""Manage users, their tokens and their budgets. All but `whoami` are for admins only."""
 
 from pydantic import BaseModel, Field
 
@@ -10,26 +10,36 @@ from modelyard.operations.context import UsersContext
 
 
 class UserRequest(Strict):
+    """Names one user."""
+
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}$")
 
 
 class AddUserRequest(UserRequest):
+    """A new user, with a role and an optional monthly budget."""
+
     role: UserRole = "member"
     monthly_budget_usd: Usd | None = None
 
 
 class UpdateUserRequest(UserRequest):
+    """A change to a user's role or monthly budget."""
+
     role: UserRole | None = None
     monthly_budget_usd: Usd | None = None
-    unlimited: bool = Field(False, description="Remove the monthly budget.")
+    unlimited: bool = Field(default=False, description="Remove the monthly budget.")
 
 
 class Credentials(BaseModel):
+    """A user's name and new token. The token cannot be shown again."""
+
     name: str
     token: str
 
 
 class UserList(BaseModel):
+    """All users, with their budgets and this month's spend."""
+
     users: list[UserView]
 
 
@@ -64,6 +74,8 @@ async def revoke_user(context: UsersContext, caller: Caller, request: UserReques
 
 
 class Identity(BaseModel):
+    """The user whose token made the request."""
+
     name: str
     is_admin: bool
     monthly_budget_usd: float | None

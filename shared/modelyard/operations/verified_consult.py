@@ -17,6 +17,8 @@ from modelyard.workflows.answer_check.state import CheckOptions
 
 
 class VerifiedRequest(WithFiles, RunOptions):
+    """A question whose answer is to be verified, with who answers it and who checks it."""
+
     prompt: Text
     execute_with: ModelName = Field("auto", description="A provider or a model.")
     execute_model: ModelName | None = None
@@ -48,6 +50,7 @@ async def persistent_consult(
     )
     if checks.verifier:
         _check_verifier(router, checks.verifier, route, conditions)
+
     max_tokens = context.catalog.level(request.effort).max_tokens
     call = router.call_for(route, request.prompt, max_tokens, needs_status=True)
     call.effort = request.effort
@@ -58,11 +61,12 @@ async def persistent_consult(
 
 
 def _first_route(router: Router, request: VerifiedRequest, conditions: RoutingConditions) -> Route:
-    """The loop needs an answer to check, so routing never leaves the first one to the caller."""
+    """Route the first answer. Routing never hands it back, as there must be one to check."""
     model = _model_named(router, request.execute_with, request.execute_model)
     route = router.route(request.prompt, conditions, model=model, agent=request.agent_template)
     if model:
         return route
+
     stand_in = route.model
     if route.rungs[0].provider == CALLER:
         stand_in = router.catalog.verification.stand_in
