@@ -1,7 +1,8 @@
-"""A verification as Markdown."""
+"""A commit review's result as Markdown."""
 
+from modelyard.base.text import paragraphs
 from modelyard.domain.views import RunView
-from modelyard.render.escape import block, bullets, inline, joined, json_block, note, section
+from modelyard.render.escape import block, bullets, inline, json_block, note, section
 from modelyard.workflows.commit_review.findings import Finding
 from modelyard.workflows.commit_review.result import ReviewResult
 from modelyard.workflows.council.usage import CouncilUsage
@@ -11,8 +12,10 @@ REVIEW_TITLE = "Council Verification Result"
 
 def render_review(run: RunView) -> str:
     if run.result is None:
-        return joined(f"{REVIEW_TITLE}: UNCLEAR", note([run.error.message if run.error else ""]))
-    return joined(review_summary(run), json_block(run.result))
+        return paragraphs(
+            f"{REVIEW_TITLE}: UNCLEAR", note([run.error.message if run.error else ""])
+        )
+    return paragraphs(review_summary(run), json_block(run.result))
 
 
 def review_summary(run: RunView) -> str:
@@ -20,13 +23,11 @@ def review_summary(run: RunView) -> str:
     reviewed = result.coverage.reviewed
     advisory = [each for each in result.findings if each.severity != "critical"]
     left_out = (f"{inline(each.path)} ({each.reason})" for each in result.coverage.omitted)
-    return joined(
+    metrics = (f"| {name} | {inline(value)} |" for name, value in review_metrics(result).items())
+    return paragraphs(
         f"{REVIEW_TITLE}: {result.verdict.upper()}",
         note(review_caveats(result)),
-        "| Metric | Value |\n|---|---|\n"
-        + "\n".join(
-            f"| {name} | {inline(value)} |" for name, value in review_metrics(result).items()
-        ),
+        "\n".join(["| Metric | Value |", "|---|---|", *metrics]),
         section("Blocking Issues", _findings(result.blocking_issues) or "None."),
         section("Other Findings", _findings(advisory)),
         section(f"Files reviewed ({len(reviewed)})", bullets(map(inline, reviewed)) or "None."),
@@ -43,13 +44,13 @@ def review_caveats(result: ReviewResult) -> list[str]:
 
 def review_metrics(result: ReviewResult) -> dict[str, str]:
     scores = result.rubric_scores | {"weighted total": result.rubric_total}
+    has_verdict = result.diagnostics.verdict_source != "none"
+    confidence = f"{result.confidence:.2f} (calibrated {result.confidence_calibrated:.2f})"
     known = {
         "Verdict": f"{result.verdict} (exit code {result.exit_code})",
         "Error": result.error,
         "Unclear reason": result.unclear_reason,
-        "Confidence": f"{result.confidence:.2f} (calibrated {result.confidence_calibrated:.2f})"
-        if result.diagnostics.verdict_source != "none"
-        else None,
+        "Confidence": confidence if has_verdict else None,
         **{
             name.capitalize(): f"{score:g}/10"
             for name, score in scores.items()

@@ -1,18 +1,10 @@
-"""A consultation as Markdown. Its first line says how far it can be trusted, and its last why."""
+"""A council's answer as Markdown. Its heading says how far to trust it, and its last part why."""
 
 import json
 
+from modelyard.base.text import paragraphs
 from modelyard.domain.views import RunView
-from modelyard.render.escape import (
-    block,
-    bullets,
-    inline,
-    joined,
-    json_block,
-    note,
-    section,
-    verbatim,
-)
+from modelyard.render.escape import block, bullets, inline, json_block, note, section, verbatim
 from modelyard.workflows.council.jury import JuryVerdict
 from modelyard.workflows.council.result import (
     CouncilAnswer,
@@ -40,7 +32,7 @@ def render_council(run: RunView) -> str:
 def _answer(answer: CouncilAnswer, run: RunView) -> str:
     ranked = [each for each in answer.rankings if each.borda_score is not None][:_RANKINGS_SHOWN]
     dissent = bullets(inline(str(each)) for each in answer.dissent or ())
-    return joined(
+    return paragraphs(
         f"### {inline(answer.title)}",
         note(answer.notes),
         block(answer.answer or ""),
@@ -68,14 +60,14 @@ def _verdict(verdict: JuryVerdict) -> str:
         "Rationale": verdict.rationale or "none was given",
         "Dissent": verdict.dissent,
     }
-    return joined(*(f"**{name}**: {inline(fact)}" for name, fact in facts.items() if fact))
+    return paragraphs(*(f"**{name}**: {inline(fact)}" for name, fact in facts.items() if fact))
 
 
 def _cost(run: RunView, *, in_detail: bool) -> str:
     # From the attempts as they stand: a call that a cancel aborts is stored after the result.
     usage = CouncilUsage.of(run.steps)
     breakdown = [_usage_list("By model", usage.by_model), _usage_list("By stage", usage.by_stage)]
-    return joined(usage.summary, *(breakdown if in_detail else ()), f"Run id: {run.id}")
+    return paragraphs(usage.summary, *(breakdown if in_detail else ()), f"Run id: {run.id}")
 
 
 def _usage_list(title: str, usages: dict[str, UsageSummary]) -> str:
@@ -84,7 +76,7 @@ def _usage_list(title: str, usages: dict[str, UsageSummary]) -> str:
 
 def _details(details: CouncilDetails) -> str:
     statuses = (f"{each.model}: {each.status} ({each.latency_ms:,} ms)" for each in details.drafts)
-    return joined(
+    return paragraphs(
         "#### Model Status",
         bullets(statuses),
         "#### Stage 1: Individual Opinions",
@@ -94,7 +86,7 @@ def _details(details: CouncilDetails) -> str:
     )
 
 
-def _response(said: ResponseView) -> str:
-    labels = ", ".join(f"{label} = {author}" for label, author in said.labels.items())
-    title = f"**{said.model}**" + (f" ({labels})" if labels else "")
-    return said.text and joined(title, verbatim(said.text))
+def _response(response: ResponseView) -> str:
+    labels = ", ".join(f"{label} = {author}" for label, author in response.labels.items())
+    title = f"**{response.model}**" + (f" ({labels})" if labels else "")
+    return response.text and paragraphs(title, verbatim(response.text))

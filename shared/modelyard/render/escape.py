@@ -1,7 +1,7 @@
-"""Set a model's or a file's text in Markdown so that it stays text.
+"""Escape a model's or a file's text for Markdown, and build the blocks that hold it.
 
-It may keep its emphasis, lists and code. It cannot make a heading, pose as one of our labels, or
-leave a fence or an HTML block open over what follows.
+The text may keep its emphasis, lists and code. It cannot make a heading, pose as one of our labels,
+or leave a fence or an HTML block open over what follows.
 """
 
 import json
@@ -9,7 +9,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from modelyard.base.text import fenced
+from modelyard.base.text import fenced, paragraphs
 
 _FENCE = re.compile(r"(?P<indent>\s*)(?P<mark>`{3,}(?!.*`)|~{3,})[ \t]*(?P<language>[\w+#-]*)")
 # What may stand before a block's own first character: indentation, quote marks and list marks.
@@ -23,15 +23,17 @@ _INLINE_MARKUP = re.compile(r"[\\*<|\[]|#(?![^\s#])|`(?=`)|(?<=`)`|~(?=~)")
 
 
 def inline(text: str) -> str:
-    """On one line, with no markup but code spans."""
+    """Escape text onto one line, with no markup but code spans."""
     return _INLINE_MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def block(text: str) -> str:
+    """Escape text of several lines, keeping its emphasis, lists and code."""
     return "\n".join(_lines(iter(text.splitlines()))).strip("\n")
 
 
 def verbatim(text: str, language: str = "") -> str:
+    """Show text exactly as it is, in a code fence."""
     fence = fenced(text, language)
     # A reader takes the one space off again, but a search for our headings is not misled.
     return textwrap.indent(fence, " ") if re.search(r"^##", text, re.MULTILINE) else fence
@@ -43,8 +45,8 @@ def json_block(value: object) -> str:
 
 
 def note(sentences: Iterable[str]) -> str:
-    said = " ".join(map(inline, sentences))
-    return said and f"> **Note**: {said}"
+    text = " ".join(map(inline, sentences))
+    return text and f"> **Note**: {text}"
 
 
 def bullets(lines: Iterable[str]) -> str:
@@ -52,12 +54,8 @@ def bullets(lines: Iterable[str]) -> str:
 
 
 def section(title: str, *parts: str) -> str:
-    """Nothing, if there is nothing to put under the heading."""
-    return joined(f"### {title}", *parts) if any(parts) else ""
-
-
-def joined(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
+    """A heading with its parts, or nothing if they are all empty."""
+    return paragraphs(f"### {title}", *parts) if any(parts) else ""
 
 
 def _lines(lines: Iterator[str]) -> Iterator[str]:

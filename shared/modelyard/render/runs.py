@@ -39,7 +39,9 @@ def render_council_run(run: RunView) -> str:
 
 
 def render_step(step: StepView) -> str:
-    heading = f"### {step.id}{': ' + one_line(step.title, 200) if step.title else ''}"
+    heading = f"### {step.id}"
+    if step.title:
+        heading += f": {one_line(step.title, 200)}"
     facts = f"{step.status.replace('_', ' ')}, {step.use_model or step.model}"
     lines = [f"{heading} ({facts})", *map(quoted, caveats(step))]
     if step.error:
@@ -55,16 +57,16 @@ def render_step(step: StepView) -> str:
 
 def caveats(step: StepView) -> list[str]:
     """What a reader should know before relying on a step's output."""
-    said = [CUT_SHORT] if step.cut_short else []
+    lines = [CUT_SHORT] if step.cut_short else []
     if (report := verification_in(step.details)) and report.verified:
-        said.append(verification_line(report))
-        said += (f"Advice: {issue}" for issue in report.qualityIssues or ())
+        lines.append(verification_line(report))
+        lines += (f"Advice: {issue}" for issue in report.qualityIssues or ())
     commit = CommitDetails.model_validate(step.details)
     if commit.commit and commit.files == []:
-        said.append("It changed no file.")
+        lines.append("It changed no file.")
     if step.error is None and (why := blocked_reason(step.agent_status, step.model)):
-        said.append(why)
-    return [*said, *step.notes, *(f"Concern: {concern}" for concern in step.concerns)]
+        lines.append(why)
+    return [*lines, *step.notes, *(f"Concern: {concern}" for concern in step.concerns)]
 
 
 def branch_line(result: BaseModel | None) -> str:
@@ -114,7 +116,9 @@ def footer(run: RunView) -> str:
 def cost(run: RunView) -> str:
     if run.cost_usd is None:
         return "cost unknown"
-    estimated = any(each.estimated and each.cost_usd for s in run.steps for each in s.attempts)
+    estimated = any(
+        each.estimated and each.cost_usd for step in run.steps for each in step.attempts
+    )
     unknown = f" plus {run.unpriced_attempts} unpriced calls" if run.unpriced_attempts else ""
     return f"{'about ' if estimated else ''}{dollars(run.cost_usd)}{unknown}"
 
