@@ -1,1 +1,1 @@
-"""The operations as HTTP routes."""
+"""The HTTP API: the operations as routes, the chat endpoint, metrics and the dashboard."""

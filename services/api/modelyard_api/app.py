@@ -1,4 +1,4 @@
-"""The HTTP application: probes, the operations, and MCP if it is given."""
+"""The HTTP application: probes, operations, chats, the dashboard, and MCP if it is given."""
 
 from collections.abc import Awaitable
 from typing import Any
@@ -73,6 +73,7 @@ def create_app(
         app.add_api_route("/metrics", metrics, response_class=PlainTextResponse)
     if mcp:
         app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
+
     hosts = allowed_hosts(context.catalog.server.allowed_hosts, listening_on)
     if completions is None:
         return AuthMiddleware(app, context, admin_token, hosts)
@@ -80,6 +81,7 @@ def create_app(
 
 
 def _with_chats(app: ASGIApp, completions: Completions) -> ASGIApp:
+    """Send chat requests straight to their handler, and all others to `app`."""
 
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["path"] == chat.PATH and scope["method"] == "POST":

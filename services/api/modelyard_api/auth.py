@@ -1,4 +1,4 @@
-"""What every request passes first, MCP's too: Host, Origin, token and size."""
+"""The auth middleware, which checks each request's Host, Origin, token and size, MCP's too."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 @dataclass(frozen=True)
 class AuthMiddleware:
-    """Leaves a client that acts as the token's holder in the request's state."""
+    """Authenticates a request, and puts a client that acts as its caller in its state."""
 
     app: ASGIApp
     context: OperationContext
@@ -49,7 +49,7 @@ class AuthMiddleware:
         return await self.app(scope, receive, send)
 
     def _check_host_and_origin(self, headers: Headers) -> None:
-        """Keeps web pages out, those that rebind their own name to this address included."""
+        """Refuse other sites' pages, including those that rebind their name to this address."""
         host = _header(headers, b"host").lower()
         if self.hosts is not None and _hostname(f"//{host}") not in self.hosts:
             raise Forbidden(
@@ -67,6 +67,7 @@ class AuthMiddleware:
 
 
 def allowed_hosts(configured: Collection[str], listening_on: str) -> set[str] | None:
+    """The names that the server answers to, or None if it answers to any."""
     if not configured and listening_on not in LOOPBACK:
         return None
     return {
@@ -102,6 +103,7 @@ def _refusal(path: str, error: ModelyardError) -> Response:
 
 
 async def _read_within_limit(request: Request) -> Receive:
+    """Read a body of unstated length up to the size limit; the result replays it."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

@@ -52,7 +52,7 @@ _STREAM = [
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),
 ]
-# Listening for the client's leaving takes a task, which a quick call is spared.
+# Watching for a disconnect takes an asyncio task, which a quick call can do without.
 _LISTEN_AFTER_S = 0.1
 
 log = structlog.get_logger()
@@ -70,7 +70,10 @@ async def serve_chat(completions: Completions, scope: Scope, receive: Receive, s
         call, responder.routing = await completions.route(caller, request)
         sink = responder.stream if request.streams else None
         rung, reply = await completions.complete(caller, request, call, sink)
-        await (responder.end_stream(b"data: [DONE]\n\n") if sink else responder.whole(rung, reply))
+        if sink:
+            await responder.end_stream(b"data: [DONE]\n\n")
+        else:
+            await responder.whole(rung, reply)
     except asyncio.CancelledError:
         if not disconnect.has_happened:
             raise
@@ -97,7 +100,8 @@ class _DisconnectWatcher:
 
     def __init__(self, receive: Receive) -> None:
         self.has_happened = False
-        self._receive, self._request = receive, asyncio.current_task()
+        self._receive = receive
+        self._request = asyncio.current_task()
         self._pending: asyncio.TimerHandle | asyncio.Task[None]
         self._pending = asyncio.get_running_loop().call_later(_LISTEN_AFTER_S, self._start)
 
@@ -115,9 +119,12 @@ class _DisconnectWatcher:
 
 
 class _Responder:
+    """Writes a chat's HTTP response: a whole body, an event stream or an error."""
+
     def __init__(self, send: Send) -> None:
         self.routing: dict[str, Any] | None = None
-        self._send, self._is_streaming = send, False
+        self._send = send
+        self._is_streaming = False
 
     async def whole(self, rung: str, body: bytes) -> None:
         if self.routing:
@@ -149,7 +156,7 @@ class _Responder:
         await self._send({"type": "http.response.body", "body": body})
 
     def _with_routing(self, rung: str, text: bytes) -> bytes:
-        """`text` holds a JSON object that has fields, and `_routing` goes in as its first."""
+        """Add `_routing` as the first field of the JSON object in `text`, which has others."""
         routing = to_json({**(self.routing or {}), "provider": rung})
         return text.replace(b"{", b'{"_routing":%b,' % routing, 1)
 

@@ -24,6 +24,8 @@ _UNSERVED = "none"
 
 @dataclass(frozen=True)
 class _Scrape:
+    """Ready-made metrics, in the form of the collector that `generate_latest` takes."""
+
     families: Sequence[Metric]
 
     def collect(self) -> Iterable[Metric]:

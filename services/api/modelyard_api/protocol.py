@@ -7,6 +7,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 
 class HttpProtocol(HttpToolsProtocol):
+    """Uvicorn's httptools protocol, on a transport that coalesces writes."""
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _CoalescingTransport(transport, self.loop)))
 
@@ -15,7 +17,8 @@ class _CoalescingTransport:
     """Holds a head back until the next write or, if none comes, until the loop next turns."""
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._loop = transport, loop
+        self._transport = transport
+        self._loop = loop
         self._head = b""
         self.is_closing = transport.is_closing
 

@@ -33,7 +33,7 @@ def operation_routes() -> APIRouter:
 
 
 async def _visible_run(request: Request, run_id: str) -> str:
-    """Checked before the stream starts, while an error can still have its own status."""
+    """The run's id, checked before the stream starts, while an error can have its own status."""
     client: LocalClient = request.state.client
     run_id = CANCEL_RUN.parse({"run_id": run_id}).run_id
     await client.check_visible(run_id)
