@@ -12,7 +12,10 @@ _NOTICE_WITHIN_S = 0.5
 
 
 class Cancellations:
-    """Request ids are unique only within a connection, so this is for stdio's one client."""
+    """The cancellation notices that a client has sent, by request id.
+
+    Request ids are unique only within a connection, so this is for stdio's one client.
+    """
 
     def __init__(self) -> None:
         self._noticed: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)
@@ -21,6 +24,7 @@ class Cancellations:
         self._noticed[str(params.request_id)].set()
 
     async def include(self, context: ServerRequestContext[Any, Any]) -> bool:
+        """Whether the client cancelled this request. It waits a moment for the notice."""
         request_id = str(context.request_id)
         with anyio.move_on_after(_NOTICE_WITHIN_S):
             await self._noticed[request_id].wait()

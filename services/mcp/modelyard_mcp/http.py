@@ -18,7 +18,10 @@ from modelyard_mcp.toolsets import TOOLSETS
 
 @dataclass(frozen=True, eq=False)
 class _Endpoint:
-    """A server's instructions are fixed, so each set of tools has a server of its own."""
+    """The ASGI app that hands a request to the server for its toolset.
+
+    A server's instructions are fixed, so each toolset has a server of its own.
+    """
 
     managers: Mapping[ToolsetName, StreamableHTTPSessionManager]
     defaults: McpOptions
@@ -36,7 +39,10 @@ class _Endpoint:
 async def open_http_endpoint(
     tool_wait_s: float, defaults: McpOptions = DEFAULTS
 ) -> AsyncIterator[ASGIApp]:
-    """An endpoint for use behind a guard that leaves the caller's client in the request's state."""
+    """Open the MCP endpoint.
+
+    It must be behind the auth middleware, which puts the caller's client in the request's state.
+    """
     managers = {
         name: StreamableHTTPSessionManager(
             create_server(tools, _client_of_request, lambda context: _state(context).wait_s),

@@ -12,11 +12,14 @@ ToolsetName = Literal["full", "lean"]
 
 
 class McpOptions(Strict):
+    """A client's choice of toolset, and of how long a tool call waits for its run."""
+
     tools: ToolsetName = "full"
     # For a client that gives up on a call sooner than the server would stop waiting for its run.
     wait: float | None = Field(None, gt=0)
 
     def overlaid(self, choices: Mapping[str, object]) -> Self:
+        """These options with `choices` in place of their own values."""
         try:
             return self.model_validate({**self.model_dump(), **choices})
         except ValidationError as error:

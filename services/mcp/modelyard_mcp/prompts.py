@@ -13,6 +13,7 @@ from mcp_types import (
 )
 
 from modelyard.base.errors import InvalidRequest
+from modelyard.base.text import paragraphs
 from modelyard.clients.base import Client
 from modelyard.operations.registry import LIST_ROLES
 
@@ -32,6 +33,6 @@ async def get_prompt(client: Client, params: GetPromptRequestParams) -> GetPromp
         role, *_ = (await client.call(LIST_ROLES, LIST_ROLES.parse({"name": params.name}))).roles
     except InvalidRequest as error:
         raise MCPError(INVALID_PARAMS, str(error)) from None
-    text = "\n\n".join(filter(None, [role.prompt, (params.arguments or {}).get(_TASK.name)]))
+    text = paragraphs(role.prompt, (params.arguments or {}).get(_TASK.name))
     message = PromptMessage(role="user", content=TextContent(text=text))
     return GetPromptResult(description=role.purpose, messages=[message])

@@ -1,4 +1,4 @@
-"""Modelyard has no MCP resources. Clients ask all the same, and get an answer, not a fault."""
+"""Handlers for MCP's resource requests. Modelyard has no resources, but clients still ask."""
 
 from mcp.shared.exceptions import MCPError
 from mcp_types import (

@@ -16,8 +16,14 @@ from modelyard.render.runs import caveats, footer, render_run, render_step
 MAX_RESULT_CHARS = 44_000
 _PAGE_CHARS = 40_000  # the rest is room for the run's heading and its error
 _ATTEMPT_FIELDS = {
-    *("model", "outcome", "error", "latency_ms"),
-    *("input_tokens", "output_tokens", "cost_usd", "estimated"),
+    "model",
+    "outcome",
+    "error",
+    "latency_ms",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "estimated",
 }
 
 
@@ -29,7 +35,10 @@ def error_result(error: ModelyardError) -> CallToolResult:
 
 
 def plain_result(value: BaseModel, tool: str, offset: int | None) -> CallToolResult:
-    """`offset` is None for a tool that takes none, and so cannot be read in pages."""
+    """The tool result for anything but a run.
+
+    `offset` is None for a tool that takes none, and so cannot be read in pages.
+    """
     data = value.model_dump(mode="json")
     if len(text := _serialized(data)) <= MAX_RESULT_CHARS and not offset:
         return _result(text, data)
@@ -40,6 +49,7 @@ def plain_result(value: BaseModel, tool: str, offset: int | None) -> CallToolRes
 
 
 def run_result(run: RunView, *, offset: int = 0, one_step: bool = False) -> CallToolResult:
+    """The tool result for a run: whole if it fits, and otherwise a page of its text."""
     text = f"{render_step(run.steps[0])}\n\n---\n\n{footer(run)}" if one_step else render_run(run)
     if offset == 0 and len(text) <= MAX_RESULT_CHARS:
         data = _heading(run) | _details(run, one_step)
@@ -59,7 +69,7 @@ def _heading(run: RunView) -> Json:
 def _details(run: RunView, one_step: bool) -> Json:
     # The result holds the outputs already, and nothing is worth saying twice in a client's context.
     with_texts = one_step or (run.result is None and run.status not in ACTIVE)
-    details: Json = {"result": run.result, "steps": [_step(s, with_texts) for s in run.steps]}
+    details: Json = {"result": run.result, "steps": [_step(step, with_texts) for step in run.steps]}
     if run.status in ACTIVE:
         details["next"] = "Call get_run with this run_id and wait=240 for the result."
     return details

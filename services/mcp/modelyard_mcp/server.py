@@ -1,4 +1,4 @@
-"""Each operation that is a tool, on the SDK's low-level server."""
+"""The MCP server, which offers operations as tools. It is built on the SDK's low-level server."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -96,6 +96,8 @@ def create_server(
 
 @dataclass(frozen=True)
 class _Call:
+    """One tool call: it runs the operation and, if that starts a run, waits for the run."""
+
     client: Client
     context: Context
     wait_s: float
@@ -107,12 +109,12 @@ class _Call:
         # Without the run's id, a caller who leaves at this moment could not have the run stopped.
         with anyio.CancelScope(shield=operation.returns_run):
             result = await self.client.call(operation, request)
-        if isinstance(result, RunView) and not operation.returns_run:
-            return run_result(result)
         if not operation.returns_run:
-            return plain_result(
-                result, operation.name, request.offset if operation.is_paged else None
-            )
+            if isinstance(result, RunView):
+                return run_result(result)
+            offset = request.offset if operation.is_paged else None
+            return plain_result(result, operation.name, offset)
+
         if operation.effect == "stops" or request.background:
             return run_result(await wait_for(self.client, result.id, 0))
         try:
@@ -122,6 +124,7 @@ class _Call:
                 if await self._is_abandoned(operation, request):
                     await self.client.call(CANCEL_RUN, RunRequest(run_id=result.id))
             raise
+
         raise_if_refused(run)
         shaped = run_result(run)
         # A hand-back and a plan's partial results are results. Anything less is an error.
@@ -138,6 +141,7 @@ class _Call:
         return run_result(run, offset=request.offset, one_step=request.step is not None)
 
     async def _follow(self, run_id: str, wait_s: float) -> RunView:
+        """Wait for a run, and report its progress to the client."""
         settled, messages = -1, 0
 
         async def report(event: RunEvent) -> None:

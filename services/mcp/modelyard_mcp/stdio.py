@@ -40,7 +40,10 @@ class _LazyClient:
             return self._client
 
     async def warm_up(self) -> None:
-        """Also what makes an idle server pick up runs whose own process has gone."""
+        """Open the client before the first call needs it.
+
+        This is also what makes an idle server pick up runs whose own process has gone.
+        """
         with suppress(TimeoutError):
             await asyncio.wait_for(self.listed.wait(), _LONGEST_HANDSHAKE_S)
         await asyncio.sleep(0.05)  # loading blocks the loop, so let the list go out first

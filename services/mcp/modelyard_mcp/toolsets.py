@@ -1,6 +1,7 @@
-"""What `tools/list` says. It stays in a client's context all session, so it says each thing once.
+"""The full and lean toolsets: the instructions, tools and schemas that a client is shown.
 
-An argument that a tool's schema leaves out is accepted all the same.
+They stay in a client's context all session, so they say each thing once. An argument that a tool's
+schema leaves out is accepted all the same.
 """
 
 from collections.abc import Callable, Collection
@@ -21,7 +22,7 @@ AnyOperation = Operation[Any, Any]
 
 
 class GetRunWithWait(GetRunRequest):
-    """Waiting is a front-end's business: this is MCP's form of HTTP's `?wait=`."""
+    """`get_run`'s request with a wait, which is MCP's form of HTTP's `?wait=`."""
 
     wait: float = Field(0, ge=0, description="Seconds to wait for it to end.")
 
@@ -38,22 +39,24 @@ get_run, which can wait. Every tool that starts a run takes background, local_on
 deadline_s and idempotency_key."""
 
 # The lean set's tools, and the arguments that each lists beside those that it requires.
-_LEAN = {
-    "consult": "context files model effort repo_path continue_from background local_only",
-    "persistent_consult": "context files verification_criteria",
-    "analyze_requirements": "context files",
-    "execute_routing_plan": "repo_path unattended verify background max_cost_usd",
-    "consult_council": "files confidence verdict_type",
-    "verify": "target_paths tier repo_path",
-    "get_run": "step offset wait",
-    "cancel_run": "",
-    "resume_run": "outputs context max_cost_usd",
-    "list_available_models": "",
-}
+_LEAN = frozendict(
+    consult="context files model effort repo_path continue_from background local_only",
+    persistent_consult="context files verification_criteria",
+    analyze_requirements="context files",
+    execute_routing_plan="repo_path unattended verify background max_cost_usd",
+    consult_council="files confidence verdict_type",
+    verify="target_paths tier repo_path",
+    get_run="step offset wait",
+    cancel_run="",
+    resume_run="outputs context max_cost_usd",
+    list_available_models="",
+)
 
 
 @dataclass(frozen=True)
 class Toolset:
+    """A set of tools, with the server's instructions for it and the way to make its schemas."""
+
     instructions: str
     operations: dict[str, AnyOperation]
     schema_of: Callable[[AnyOperation], Schema]
@@ -72,7 +75,7 @@ class Toolset:
 
 
 def _full_schema(operation: AnyOperation) -> Schema:
-    """`consult` lists and explains what all the tools that start a run share."""
+    """A tool's schema, less what all tools that start a run share, which `consult` explains."""
     schema = flat_schema(operation.request)
     if operation is CONSULT or not issubclass(operation.request, RunOptions):
         return schema
