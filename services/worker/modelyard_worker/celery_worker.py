@@ -26,7 +26,7 @@ log = structlog.get_logger()
 def run_worker(
     config: AppConfig, options: WorkerOptions, concurrency: int, liveness_file: Path | None
 ) -> int:
-    """Returns the exit code once the worker has been told to stop, and has drained."""
+    """Run a worker until it is told to stop and has drained, and return its exit code."""
     if (redis_url := config.settings.redis_url) is None:
         raise ConfigError(
             "a worker needs MODELYARD_REDIS_URL; without it, `serve` and `mcp` run steps themselves"
@@ -68,6 +68,7 @@ def run_worker(
             hostname=celery_app.node_name(name),
             queues=queues,
             pool="threads",
+            # The threads beyond the plan slots are kept for interactive steps.
             concurrency=concurrency + max(2, concurrency // 20),
             without_gossip=True,
             without_mingle=True,

@@ -19,7 +19,8 @@ class LivenessFile:
     """
 
     def __init__(self, file: Path, redis: RedisStore) -> None:
-        self._file, self._redis = file, redis
+        self._file = file
+        self._redis = redis
         self._silent_since = monotonic()
         try:
             file.touch()

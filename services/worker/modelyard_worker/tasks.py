@@ -49,15 +49,17 @@ def register_tasks(
     ) -> dict[str, Any]:
         request = task.request
         message = StepMessage(run_id, step_id, request.group, request.group_index or 0, interactive)
-        # The threads beyond the plan slots are kept for consults, so a plan's step moves along.
+        # Threads beyond the plan slots are for interactive steps, so a plan's step is requeued.
         if not (interactive or free_plan_slots.acquire(timeout=_SLOT_WAIT_S)):
             dispatcher.publish(message, str((request.delivery_info or {})["routing_key"]))
             raise Ignore
+
         try:
             settled = on_loop(executor.execute(message), run=run_id, step=step_id)
         finally:
             if not interactive:
                 free_plan_slots.release()
+
         if settled is None:
             raise Ignore
         if settled.status == "failed":
