@@ -1,1 +1,1 @@
-"""The `modelyard` command. Each command imports what it needs when it is run."""
+"""The `modelyard` command. Heavy imports are lazy, so a command loads only what it needs."""

@@ -1,3 +1,5 @@
+"""The entry point for `python -m modelyard_cli`."""
+
 from modelyard_cli.main import main
 
 main()

@@ -1,4 +1,4 @@
-"""A verification in each form that the gate prints."""
+"""A commit review's result, in each form that `modelyard gate` prints."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def print_report(run: RunView, form: str) -> None:
 
 
 def _text(result: ReviewResult) -> str:
-    """Each line begins with a label of ours, so no text of a model's can pose as one."""
+    """The report as plain text. Each line has a label of ours, so no model's text poses as one."""
     coverage = result.coverage
     facts = [
         *review_metrics(result).items(),
@@ -49,4 +49,5 @@ def _text(result: ReviewResult) -> str:
 
 
 def _for_a_log(text: str) -> str:
+    """Text in which a CI runner will find no command to obey."""
     return _RUNNER_COMMAND.sub(r"\g<0> ", sanitize(text))

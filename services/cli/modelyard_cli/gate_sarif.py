@@ -1,4 +1,4 @@
-"""A verification as SARIF 2.1.0, for code-scanning tools."""
+"""A commit review's result as SARIF 2.1.0, for code-scanning tools."""
 
 import re
 from urllib.parse import quote
@@ -9,12 +9,14 @@ from modelyard.render.commit_review import describe_finding, review_caveats
 from modelyard.workflows.commit_review.findings import Finding, Severity
 from modelyard.workflows.commit_review.result import ReviewResult
 
-_LEVELS: dict[Severity, str] = {
-    "critical": "error",
-    "major": "warning",
-    "minor": "note",
-    "info": "note",
-}
+_LEVELS: frozendict[Severity, str] = frozendict(
+    {
+        "critical": "error",
+        "major": "warning",
+        "minor": "note",
+        "info": "note",
+    }
+)
 _LINK_MARK = re.compile(r"[\\\[\]]")
 
 
@@ -30,7 +32,12 @@ def sarif_of(result: ReviewResult) -> Json:
             {"level": level, "message": _message(text)} for level, text in notifications
         ],
     }
-    driver = {"name": "Modelyard", "version": __version__, "rules": [{"id": id} for id in rules]}
+
+    driver = {
+        "name": "Modelyard",
+        "version": __version__,
+        "rules": [{"id": rule} for rule in rules],
+    }
     facts = {"verification_id", "verdict", "unclear_reason", "error", "confidence", "snapshot_id"}
     run = {
         "tool": {"driver": driver},
@@ -59,6 +66,6 @@ def _result(finding: Finding, result: ReviewResult) -> Json:
 
 
 def _message(text: str) -> Json:
-    """In SARIF's plain text, brackets make a link and braces a placeholder."""
+    """Text as a SARIF message, escaped: brackets would make a link, and braces a placeholder."""
     unlinked = _LINK_MARK.sub(r"\\\g<0>", " ".join(text.split()))
     return {"text": unlinked.replace("{", "{{").replace("}", "}}")}

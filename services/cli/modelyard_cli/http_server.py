@@ -1,4 +1,4 @@
-"""Put the API and MCP on one port."""
+"""The HTTP server behind `serve`, `api` and `mcp --http`: the API and MCP on one port."""
 
 import shlex
 import signal
@@ -38,6 +38,7 @@ def listen(
     mcp: McpOptions | None,
     repos: Sequence[Path] = (),
 ) -> None:
+    """Serve until told to stop, then let requests and steps drain."""
     if repos and config.settings.redis_url:
         raise ConfigError("in a cluster it is workers that run steps; give --repo to one of them")
     admin_token = config.settings.ensure_admin_token()
@@ -97,15 +98,17 @@ def _url(host: str, port: int) -> str:
 
 
 async def _greet(context: OperationContext, url: str, *, api: bool, mcp: bool) -> None:
+    """Announce the server's address, how to connect, and anything that it lacks."""
     settings = context.settings
     # The token is named, not shown: this text ends up in logs.
-    token, kept_in = "$MODELYARD_ADMIN_TOKEN", "MODELYARD_ADMIN_TOKEN"
+    kept_in = "MODELYARD_ADMIN_TOKEN"
+    token = f"${kept_in}"
     if not settings.admin_token:
         kept_in = shlex.quote(str(settings.admin_token_file))
         token = f"$(cat {kept_in})"
-    lines = [
-        f"Modelyard is listening on {url} ({'embedded' if settings.is_embedded else 'cluster'})"
-    ]
+
+    mode = "embedded" if settings.is_embedded else "cluster"
+    lines = [f"Modelyard is listening on {url} ({mode})"]
     header = f'"Authorization: Bearer {token}"'
     if api:
         lines.append(f"  Dashboard: {url}/ (sign in with the token in {kept_in})")
@@ -120,6 +123,7 @@ async def _greet(context: OperationContext, url: str, *, api: bool, mcp: bool) -
         )
     elif not (await context.registry.routing_conditions(ADMIN.name)).providers:
         lines.append(NO_PROVIDERS)
+
     if settings.log_format == "json":
         log.info("listening", message=lines[0], hints=[line.strip() for line in lines[1:]])
     else:

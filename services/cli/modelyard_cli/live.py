@@ -49,6 +49,7 @@ class _ProgressTable:
 async def live_progress(
     client: Client, run_id: str
 ) -> AsyncIterator[Callable[[RunEvent], Awaitable[None]]]:
+    """Yield a callback that shows each of a run's events."""
     board: _ProgressTable | None = None
     live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False)
 

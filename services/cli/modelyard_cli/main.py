@@ -34,10 +34,12 @@ from modelyard_cli.commands import (
 )
 from modelyard_cli.options import ExitCode
 
-_EXIT_CODES: dict[type[errors.ModelyardError], ExitCode] = {
-    errors.BudgetExceeded: ExitCode.FAILED,
-    errors.Unavailable: ExitCode.UNAVAILABLE,
-}
+_EXIT_CODES: frozendict[type[errors.ModelyardError], ExitCode] = frozendict(
+    {
+        errors.BudgetExceeded: ExitCode.FAILED,
+        errors.Unavailable: ExitCode.UNAVAILABLE,
+    }
+)
 
 app = typer.Typer(
     help="Route tasks to the right model, and run plans as durable jobs.",
@@ -84,13 +86,12 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-
     # A command uses few of the hundreds of models that it imports, ours and the libraries'.
     BaseModel.model_config["defer_build"] = True
 
 
 def main() -> None:
-    # At the default of 700, collecting takes a fifth of start-up and frees almost nothing.
+    # Imports make many objects that stay alive, so frequent collections only slow start-up.
     gc.set_threshold(50_000)
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):

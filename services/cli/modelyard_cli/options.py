@@ -9,7 +9,6 @@ import typer
 from typer import Argument, Option
 
 from modelyard.base.errors import InvalidRequest
-from modelyard_cli import options
 lazy from modelyard.base.parsing import parse_json
 lazy from modelyard.base.text import read_text
 
@@ -68,10 +67,14 @@ Repos = Annotated[
         "--repo", metavar="DIR", help="A repository that agent CLIs may work in; repeatable."
     ),
 ]
-LOOPBACK, DEFAULT_PORT = "127.0.0.1", 8787
+
+LOOPBACK = "127.0.0.1"
+DEFAULT_PORT = 8787
 
 
 class ExitCode(IntEnum):
+    """The exit codes of every command but `gate`, which has its own."""
+
     OK = 0
     FAILED = 1
     REFUSED = 2  # bad input or configuration, as for a usage error
@@ -84,7 +87,6 @@ def text_of(words: list[str]) -> str:
 
 
 def text_in(file: Path, what: str) -> str:
-
     if not (text := read_text(file)).strip():
         raise InvalidRequest(f"{file} is empty; write {what} in it")
     return text
@@ -95,5 +97,4 @@ def absolute(path: Path | None) -> str | None:
 
 
 def evidence_in(file: Path | None) -> Any:
-
-    return file and parse_json(options.text_in(file, "a JSON list of evidence"), str(file))
+    return file and parse_json(text_in(file, "a JSON list of evidence"), str(file))

@@ -33,26 +33,29 @@ from modelyard.workflows.results import Answer, HandBack
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 STEP_HEADERS = ["Phase", "Id", "Status", "Model", ""]
-STYLES = {
-    **dict.fromkeys(["succeeded", "ok", "ready", "closed"], "green"),
-    **dict.fromkeys(["failed", "error", "open"], "red"),
-    **dict.fromkeys(["waiting", *AWAITING_CALLER, "warning", "half-open"], "yellow"),
-    **dict.fromkeys(["pending", "skipped", "held", "cancelled", "off"], "dim"),
-    "running": "cyan",
-}
+STYLES = frozendict(
+    {
+        **dict.fromkeys(["succeeded", "ok", "ready", "closed"], "green"),
+        **dict.fromkeys(["failed", "error", "open"], "red"),
+        **dict.fromkeys(["waiting", *AWAITING_CALLER, "warning", "half-open"], "yellow"),
+        **dict.fromkeys(["pending", "skipped", "held", "cancelled", "off"], "dim"),
+        "running": "cyan",
+    }
+)
 
 
 def sanitize(text: str) -> str:
+    """Replace the control characters that a terminal would obey."""
     return _CONTROL_CHARACTERS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def print_out(text: str) -> None:
-    """A result. Into a pipe or a file it goes exactly as it is."""
+    """Print a result to standard output. Into a pipe or a file it goes exactly as it is."""
     print(sanitize(text) if sys.stdout.isatty() else text, flush=True)
 
 
 def print_err(text: str) -> None:
-    """Something about a result, kept out of the result's way."""
+    """Print a remark to standard error, where it does not mix with the result."""
     print(sanitize(text), file=sys.stderr)
 
 
@@ -97,18 +100,20 @@ def print_plan(plan: RoutedPlan, *, aside: bool) -> None:
     rows = (
         (
             number if position == 0 else None,
-            id,
-            one_line(tasks[id].title or tasks[id].description, 48),
-            f"{tasks[id].taskType} {tasks[id].complexity.score}/10",
-            _route(tasks[id].route),
-            ", ".join(tasks[id].dependencies),
+            task.id,
+            one_line(task.title or task.description, 48),
+            f"{task.taskType} {task.complexity.score}/10",
+            _route(task.route),
+            ", ".join(task.dependencies),
         )
         for number, ids in enumerate(plan.executionOrder, 1)
-        for position, id in enumerate(ids)
+        for position, task in enumerate(tasks[task_id] for task_id in ids)
     )
     print_table(["Phase", "Id", "Task", "Type", "Route", "Needs"], rows, aside=aside)
+
     summary = plan.summary
-    (print_err if aside else print_out)(
+    show = print_err if aside else print_out
+    show(
         f"\n{summary.totalTasks} tasks in {summary.parallelGroups} phases, up to "
         f"{summary.maxParallelism} at once. Estimated cost: "
         f"{estimate(summary.estimatedCostUsd, summary.unpricedTasks)}.\n"
@@ -142,7 +147,8 @@ def _print_result(run: RunView) -> None:
             print_plan(result, aside=False)
         case Answer(output=str(output)):
             # What was rejected or given up is shown, but must not be piped on as an answer.
-            (print_err if run.status == "failed" else print_out)(output)
+            show = print_err if run.status == "failed" else print_out
+            show(output)
             _print_answer_notes(run, result)
         case HandBack():
             print_err(f"Handed back: {result.failureReason or 'routing leaves this task to you'}.")
@@ -166,7 +172,8 @@ def latest_progress(step: StepView) -> str:
 
 
 def _print_answer_notes(run: RunView, answer: Answer) -> None:
-    step, lines = run.steps[-1], []
+    step = run.steps[-1]
+    lines = []
     if isinstance(answer, VerifiedAnswer):
         lines = history_lines(answer)
         if not answer.verified:
@@ -178,12 +185,12 @@ def _print_answer_notes(run: RunView, answer: Answer) -> None:
 
 
 def _print_steps(run: RunView, result: BaseModel | None) -> None:
+    shown: list[str | None] = []
     if run.kind == PLAN_KIND:
         print_out("\n\n".join(map(render_step, run.steps)))
         print_err(f"\n{status_counts(run)}. {branch_line(result)}".rstrip())
-    shown = (
-        [step.error for step in run.steps] if run.kind == PLAN_KIND and sys.stdout.isatty() else []
-    )
+        if sys.stdout.isatty():
+            shown = [step.error for step in run.steps]
     if run.error and run.error.message not in shown:
         print_err(run.error.message)
     _print_resume_advice(run)

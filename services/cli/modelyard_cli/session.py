@@ -32,6 +32,8 @@ from modelyard_cli.output import print_run
 
 @dataclass(frozen=True)
 class Session:
+    """An open client on which a command calls operations and follows runs."""
+
     client: Client
     embedded: bool
 
@@ -49,11 +51,10 @@ class Session:
             )
         run_id = (await self.call(operation, **fields)).id
         try:
-            run = await (
-                wait_for(self.client, run_id, 0)
-                if fields.get("background")
-                else self.follow(run_id)
-            )
+            if fields.get("background"):
+                run = await wait_for(self.client, run_id, 0)
+            else:
+                run = await self.follow(run_id)
         except asyncio.CancelledError:
             with suppress(ModelyardError):
                 await self.call(CANCEL_RUN, run_id=run_id)
@@ -68,14 +69,14 @@ class Session:
 
 
 def in_session[T](work: Callable[[Session], Awaitable[T]]) -> T:
+    """Open a session, run `work` in it, and close it."""
     configure_logging(logging.WARNING)
     config = AppConfig.load()
 
     async def open_and_work() -> T:
         async with open_client(config, ProcessRole()) as client:
-            return await work(
-                Session(client, not (config.settings.url or config.settings.redis_url))
-            )
+            embedded = not (config.settings.url or config.settings.redis_url)
+            return await work(Session(client, embedded=embedded))
 
     return uvloop.run(open_and_work())
 
@@ -83,6 +84,7 @@ def in_session[T](work: Callable[[Session], Awaitable[T]]) -> T:
 def call[Request: Strict, Response: BaseModel](
     operation: Operation[Request, Response], **fields: Any
 ) -> Response:
+    """Call one operation in a session of its own."""
     operation.parse(fields)  # bad input is refused before anything is opened
     return in_session(lambda session: session.call(operation, **fields))
 

@@ -1,1 +1,1 @@
-"""TODO."""
+"""One module for each command. A command function's docstring is its help text."""

@@ -1,4 +1,4 @@
-"""Commands that take a task: ask, route and plan."""
+"""`modelyard ask`: put one question to a model, with an answer check if it is asked for."""
 
 from typing import Annotated, Any
 
@@ -42,7 +42,6 @@ def ask(
     as_json: options.AsJson = False,
 ) -> None:
     """Ask a model one question."""
-
     fields = {
         "prompt": options.text_of(prompt),
         "files": files,
@@ -67,11 +66,12 @@ def ask(
         "max_iterations": max_iterations,
     }
     if verify or any(value is not None for value in checks.values()):
-        run_and_exit(VERIFIED_CONSULT, _for_verification(fields) | checks, as_json=as_json)
+        run_and_exit(VERIFIED_CONSULT, _for_verified_consult(fields) | checks, as_json=as_json)
     run_and_exit(CONSULT, fields, as_json=as_json)
 
 
-def _for_verification(fields: dict[str, Any]) -> dict[str, Any]:
+def _for_verified_consult(fields: dict[str, Any]) -> dict[str, Any]:
+    """A consult's fields under a verified consult's names. Those that it lacks are refused."""
     unsupported = {
         "continue_from": "--continue",
         "max_tokens": "--max-tokens",

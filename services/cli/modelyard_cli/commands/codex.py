@@ -35,8 +35,7 @@ def review(
     as_json: options.AsJson = False,
 ) -> None:
     """Review the uncommitted changes or, if there are none, the branch."""
-
-    fields = _job(repo, timeout, background) | {"base": base, "scope": scope}
+    fields = _job_fields(repo, timeout, background) | {"base": base, "scope": scope}
     if adversarial or focus:
         run_and_exit(CODEX_ADVERSARIAL_REVIEW, fields | {"focus": focus}, as_json=as_json)
     run_and_exit(CODEX_REVIEW, fields, as_json=as_json)
@@ -59,9 +58,8 @@ def rescue(
     as_json: options.AsJson = False,
 ) -> None:
     """Hand Codex a problem in a repository."""
-
     fields = {"write": write, "resume": resume, "model": model, "effort": effort}
-    fields |= _job(repo, timeout, background) | {"prompt": options.text_of(prompt)}
+    fields |= _job_fields(repo, timeout, background) | {"prompt": options.text_of(prompt)}
     run_and_exit(CODEX_RESCUE, fields, as_json=as_json)
 
 
@@ -71,12 +69,11 @@ def install_commands(
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Install the six /cdx: slash commands for Claude Code."""
-
     for path in install(project=project, force=force):
         typer.echo(f"/cdx:{path.stem}  {path}")
 
 
-def _job(repo: Path | None, timeout_s: float | None, background: bool) -> dict[str, Any]:
+def _job_fields(repo: Path | None, timeout_s: float | None, background: bool) -> dict[str, Any]:
     return {
         "repo_path": options.absolute(repo),
         "timeout_ms": None if timeout_s is None else round(timeout_s * 1000),

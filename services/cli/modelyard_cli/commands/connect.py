@@ -21,10 +21,16 @@ ServerEntry = dict[str, Any]
 
 _TOKEN = "MODELYARD_TOKEN"
 _CLUSTER = ("MODELYARD_REDIS_URL", "MODELYARD_DATABASE_URL")
-# What the keychain, the config file, proxies and the Codex CLI are found by.
+# The variables by which the keychain, the config file, proxies and the Codex CLI are found.
 _SESSION = (
-    *("DBUS_SESSION_BUS_ADDRESS", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "CODEX_HOME"),
-    *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "SSL_CERT_FILE"),
+    "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "CODEX_HOME",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
 )
 
 
@@ -41,13 +47,13 @@ class Program:
     def entry(self) -> ServerEntry:
         return {"command": self.command, "args": self.args, "env": self.given}
 
-    def desktop_entry(self, stand_in: Callable[[str], str]) -> ServerEntry:
-        """A desktop app passes on none of a shell's variables, so each must be spelled out."""
+    def desktop_entry(self, placeholder: Callable[[str], str]) -> ServerEntry:
+        """The entry with each variable spelled out: a desktop app passes on none of a shell's."""
         found = {name: os.environ[name] for name in ("PATH", *self.inherited) if os.getenv(name)}
         addresses = (name for name in found if name.endswith(("_URL", "_PROXY")))
         hidden = [name for name in addresses if "@" in found[name]]  # it holds a password
         hidden += (name for name in self.secrets if name == _TOKEN or os.getenv(name))
-        env = found | {name: stand_in(name) for name in hidden} | self.given
+        env = found | {name: placeholder(name) for name in hidden} | self.given
         return self.entry() | {"env": env}
 
 
@@ -81,11 +87,13 @@ def _over_http(url: str, token: str) -> ServerEntry:
 
 @dataclass(frozen=True)
 class McpClient:
+    """How to configure one agent, for a server that it starts or one that it calls by URL."""
+
     advice: str
     render: Callable[[ServerEntry], str]
-    starting: Callable[[Program], ServerEntry]
+    stdio_entry: Callable[[Program], ServerEntry]
     # None for an agent that cannot send a token, and so needs the bridge.
-    calling: Callable[[str], ServerEntry] | None
+    http_entry: Callable[[str], ServerEntry] | None
     # Safely less than the time after which it gives up on a tool call.
     tool_timeout_s: int
 
@@ -94,8 +102,8 @@ _AGENTS: dict[AgentName, McpClient] = {
     "claude-code": McpClient(
         "Run this command. Claude Code gets keys and tokens from the shell that starts it.",
         _claude_code_command,
-        starting=lambda program: {"type": "stdio"} | program.entry(),
-        calling=lambda url: {"type": "http"} | _over_http(url, f"${{{_TOKEN}}}"),
+        stdio_entry=lambda program: {"type": "stdio"} | program.entry(),
+        http_entry=lambda url: {"type": "http"} | _over_http(url, f"${{{_TOKEN}}}"),
         tool_timeout_s=240,
     ),
     "claude-desktop": McpClient(
@@ -103,24 +111,24 @@ _AGENTS: dict[AgentName, McpClient] = {
         "restart the app. Fill in each PASTE; for a provider's key, you can instead delete its "
         "line and run `modelyard setup-key`.",
         _mcp_json,
-        starting=lambda program: program.desktop_entry("PASTE {} HERE".format),
-        calling=None,
+        stdio_entry=lambda program: program.desktop_entry("PASTE {} HERE".format),
+        http_entry=None,
         tool_timeout_s=50,
     ),
     "codex": McpClient(
         "Add this to ~/.codex/config.toml. Codex gets keys and tokens from the shell that "
         "starts it.",
         _codex_toml,
-        starting=_started_by_codex,
-        calling=lambda url: {"url": url, "bearer_token_env_var": _TOKEN},
+        stdio_entry=_started_by_codex,
+        http_entry=lambda url: {"url": url, "bearer_token_env_var": _TOKEN},
         tool_timeout_s=240,
     ),
     "cursor": McpClient(
         "Merge this into ~/.cursor/mcp.json. Each ${env:NAME} must be set where Cursor starts; "
         "for a provider's key, `modelyard setup-key` will do instead.",
         _mcp_json,
-        starting=lambda program: program.desktop_entry("${{env:{}}}".format),
-        calling=lambda url: _over_http(url, f"${{env:{_TOKEN}}}"),
+        stdio_entry=lambda program: program.desktop_entry("${{env:{}}}".format),
+        http_entry=lambda url: _over_http(url, f"${{env:{_TOKEN}}}"),
         tool_timeout_s=50,
     ),
 }
@@ -144,20 +152,21 @@ def connect(
     tools: Tools = "full",
 ) -> None:
     """Print an agent's configuration. It names keys and tokens, but never holds them."""
-
-    config, chosen = AppConfig.load(), _AGENTS[agent]
+    config = AppConfig.load()
+    chosen = _AGENTS[agent]
     team = _team_address(url if url is not None else config.settings.url)
     if bridge and not team:
         raise InvalidRequest("--bridge needs a team's server: give --url, or set MODELYARD_URL")
     options: dict[str, str] = {} if tools == "full" else {"tools": tools}
     if chosen.tool_timeout_s < config.catalog.timeouts.tool_wait_s:
         options["wait"] = str(chosen.tool_timeout_s)
+
     typer.echo(chosen.advice, err=True)
-    if team and chosen.calling and not bridge:
+    if team and chosen.http_entry and not bridge:
         typer.echo(f"Set {_TOKEN}. For tools that read your files, use --bridge.", err=True)
-        entry = chosen.calling(f"{team}/mcp?{urlencode(options)}".rstrip("?"))
+        entry = chosen.http_entry(f"{team}/mcp?{urlencode(options)}".rstrip("?"))
     else:
-        entry = chosen.starting(_program(config, team, options))
+        entry = chosen.stdio_entry(_program(config, team, options))
     typer.echo(chosen.render(entry))
 
 
@@ -178,9 +187,11 @@ def _program(config: AppConfig, team: str | None, options: dict[str, str]) -> Pr
     # An agent's PATH may not be the shell's. -P keeps a cloned repository's modules out.
     script = Path(sys.executable).with_name("modelyard")
     command, *args = [str(script)] if script.exists() else [sys.executable, "-Pm", "modelyard_cli"]
-    args += ["mcp", *(word for name, value in options.items() for word in (f"--{name}", value))]
+    args.append("mcp")
+    args += [*(f"--{name}", value) for name, value in options.items()]
     if team:
         return Program(command, args, {"MODELYARD_URL": team}, [*_SESSION], [_TOKEN])
+
     # As resolved here: a relative path would mean another place in each folder that agents open.
     paths = {"MODELYARD_HOME": config.settings.home, "MODELYARD_CONFIG": config.settings.config}
     given = {name: str(path) for name, path in paths.items() if os.getenv(name)}

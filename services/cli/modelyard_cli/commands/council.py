@@ -1,4 +1,4 @@
-"""`modelyard council`, `gate` and `setup-key`, and the `runs` commands about their verdicts."""
+"""`modelyard council`: put a question to a council, or check that one is ready."""
 
 from typing import Annotated, NoReturn
 
@@ -38,7 +38,6 @@ def council(
     as_json: options.AsJson = False,
 ) -> None:
     """Put a question to several models, who rank each other blind."""
-
     if health:
         if query:
             raise InvalidRequest("--health asks no question; give one or the other")
@@ -64,7 +63,6 @@ def council(
 
 
 def _check_health(tier: str, as_json: bool) -> NoReturn:
-
     health = call(HEALTH_CHECK, tier=tier)
     if as_json:
         print_json(health)

@@ -1,4 +1,4 @@
-"""TODO."""
+"""`modelyard doctor`: check the installation, and suggest remedies."""
 
 import typer
 
@@ -13,17 +13,16 @@ lazy from modelyard_cli.session import call
 
 def doctor(as_json: options.AsJson = False) -> None:
     """Say what is set up, and what to do about the rest."""
-
     try:
-        checkup = call(DOCTOR)
+        report = call(DOCTOR)
     except ModelyardError as error:
-        checkup = DoctorReport(
+        report = DoctorReport(
             findings=[CheckResult(subject="start-up", status="error", detail=str(error))]
         )
     if as_json:
-        print_json(checkup)
+        print_json(report)
     else:
-        rows = ((each.status, each.subject, each.detail, each.remedy) for each in checkup.findings)
+        rows = ((each.status, each.subject, each.detail, each.remedy) for each in report.findings)
         print_table(["", "What", "Finding", "What to do"], rows)
-    if any(finding.status == "error" for finding in checkup.findings):
+    if any(finding.status == "error" for finding in report.findings):
         raise typer.Exit(options.ExitCode.FAILED)

@@ -1,4 +1,4 @@
-"""`modelyard gate`: verify a commit, and say how it went in the exit code."""
+"""`modelyard gate`: run a commit review, and give its verdict as the exit code."""
 
 from enum import IntEnum, StrEnum
 from typing import Annotated
@@ -18,6 +18,8 @@ lazy from modelyard_cli.session import in_session
 
 
 class GateExit(IntEnum):
+    """The exit codes of `modelyard gate`, which differ from those of other commands."""
+
     PASS = 0
     FAIL = 1
     UNCLEAR = 2  # or any error, which must never read as a verdict
@@ -25,6 +27,8 @@ class GateExit(IntEnum):
 
 
 class Format(StrEnum):
+    """The forms in which the report can be printed."""
+
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"
@@ -57,7 +61,6 @@ def gate(
     as_json: options.AsJson = False,
 ) -> None:
     """Have a council review a commit. Exits 0 pass, 1 fail, 2 unclear, 3 nothing to review."""
-
     try:
         if more_paths and not file_paths:
             raise InvalidRequest("put --file-paths before the paths to review")
@@ -80,6 +83,7 @@ def gate(
     except ModelyardError as error:
         print_err(f"modelyard: {error}")
         raise typer.Exit(GateExit.UNCLEAR) from None
+
     print_report(run, Format.JSON if as_json else output_format)
     result = ReviewResult.model_validate(run.result)
     if result.error == NOTHING_TO_REVIEW:

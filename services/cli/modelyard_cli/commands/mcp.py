@@ -1,4 +1,4 @@
-"""TODO."""
+"""`modelyard mcp`: serve MCP over stdio or HTTP."""
 
 from typing import Annotated
 
@@ -24,7 +24,6 @@ def mcp(
     ] = None,
 ) -> None:
     """Serve MCP alone, over stdio. With MODELYARD_URL, be a bridge to a team server."""
-
     chosen = DEFAULTS.overlaid({"tools": tools, "wait": wait})
     if http:
         return listen(start_process(), host, port, api=False, mcp=chosen)

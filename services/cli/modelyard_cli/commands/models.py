@@ -1,4 +1,4 @@
-"""Commands that report: models, roles, stats and doctor."""
+"""`modelyard models`: list the models, or those of the local servers."""
 
 from typing import Annotated
 
@@ -15,20 +15,17 @@ def models(
     as_json: options.AsJson = False,
 ) -> None:
     """List the models, and whether each can answer now."""
-
     if as_json:
         return print_json(call(LIST_LOCAL_MODELS) if local else call(LIST_MODELS))
     if local:
         found = call(LIST_LOCAL_MODELS)
         note = found.note
-        print_table(
-            ["Model", "GB", "Server", "URL"],
-            (
-                (m.id, m.size_gb, each.server, each.url)
-                for each in found.servers
-                for m in each.models
-            ),
+        local_rows = (
+            (model.id, model.size_gb, each.server, each.url)
+            for each in found.servers
+            for model in each.models
         )
+        print_table(["Model", "GB", "Server", "URL"], local_rows)
     else:
         listed = call(LIST_MODELS)
         note = listed.note

@@ -15,7 +15,7 @@ lazy from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
 lazy from modelyard_cli.output import print_err, print_json, print_plan, print_run
 lazy from modelyard_cli.session import Session, exit_with, in_session
 
-_PLAN_PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
+_PLAN_PARSERS = frozendict({".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml})
 
 
 def plan(
@@ -34,7 +34,6 @@ def plan(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a plan's tasks and routes; with --run, run it."""
-
     if background and not run:
         raise InvalidRequest("--background leaves a run going, so it needs --run")
     routing = {"unattended": unattended, "local_only": local_only}
@@ -52,6 +51,8 @@ def plan(
 
 @dataclass(frozen=True)
 class PlanCommand:
+    """One use of `modelyard plan`: split the file if it is not a plan, show it, and run it."""
+
     file: Path
     run: bool
     # Fields for every request; for those that take the plan; and for the run alone.
@@ -72,7 +73,8 @@ class PlanCommand:
             exit_with(run)
 
     async def _work(self, session: Session, text: str, plan: Any) -> RunView | None:
-        routing, budget = self.routing, self.max_cost
+        routing = self.routing
+        budget = self.max_cost
         if plan is None:
             print_err(f"Splitting {self.file} into tasks...")
             key = self.idempotency_key and f"{self.idempotency_key}/split"
@@ -84,6 +86,7 @@ class PlanCommand:
             plan = split.result
             # The cap is on the whole command.
             budget = budget and max(0.0, budget - (split.cost_usd or 0.0))
+
         routed = await session.call(PREVIEW, plan=plan, **routing, **self.plan_fields)
         if self.as_json and not self.run:
             print_json(routed)

@@ -1,4 +1,4 @@
-"""TODO."""
+"""`modelyard roles`: list the roles, or print one's prompt."""
 
 from typing import Annotated
 
@@ -17,7 +17,6 @@ def roles(
     as_json: options.AsJson = False,
 ) -> None:
     """List the roles that a model can be given."""
-
     found = call(LIST_ROLES, name=name)
     if as_json:
         return print_json(found)

@@ -1,4 +1,4 @@
-"""TODO."""
+"""`modelyard route`: explain how a task would be routed."""
 
 from modelyard_cli import options
 lazy from modelyard.operations.registry import ROUTE
@@ -17,7 +17,6 @@ def route(
     as_json: options.AsJson = False,
 ) -> None:
     """Explain where a task would go, without calling a model."""
-
     decided = call(
         ROUTE,
         prompt=options.text_of(prompt),

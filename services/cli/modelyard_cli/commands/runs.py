@@ -1,4 +1,4 @@
-"""`modelyard runs`: list, show, cancel and resume."""
+"""`modelyard runs`: list, show, cancel, resume and audit runs, and record feedback on them."""
 
 from pathlib import Path
 from typing import Annotated
@@ -57,20 +57,26 @@ def list_runs(
     as_json: options.AsJson = False,
 ) -> None:
     """List runs, newest first."""
-
     found = call(LIST_RUNS, status=status, kind=kind, limit=limit, offset=offset)
     if as_json:
         return print_json(found)
-    by_several = len({run.owner for run in found.runs}) > 1
+
+    show_owner = len({run.owner for run in found.runs}) > 1
+    owner_header = ["Owner"] if show_owner else []
     rows = (
         (
-            *(run.id, short_time(run.created_at), *[run.owner] * by_several, run.kind),
-            *(run.status, f"{run.steps_settled}/{run.steps_total}"),
-            *("unknown" if run.cost_usd is None else dollars(run.cost_usd), run.title),
+            run.id,
+            short_time(run.created_at),
+            *([run.owner] if show_owner else []),
+            run.kind,
+            run.status,
+            f"{run.steps_settled}/{run.steps_total}",
+            "unknown" if run.cost_usd is None else dollars(run.cost_usd),
+            run.title,
         )
         for run in found.runs
     )
-    headers = ["Id", "Started", *["Owner"] * by_several, "Kind", "Status", "Steps", "Cost", "Title"]
+    headers = ["Id", "Started", *owner_header, "Kind", "Status", "Steps", "Cost", "Title"]
     return print_table(headers, rows)
 
 
@@ -102,7 +108,6 @@ def show(
 @app.command()
 def cancel(run_id: options.RunId, as_json: options.AsJson = False) -> None:
     """Stop a run. Its finished steps are kept."""
-
     run = in_session(lambda session: session.run(CANCEL_RUN, run_id=run_id))
     if run.status != "cancelled":
         print_err("It had already ended.")
@@ -123,7 +128,6 @@ def resume(
     as_json: options.AsJson = False,
 ) -> None:
     """Give waiting steps your output or the context they asked for, and retry the rest."""
-
     fields = {
         "run_id": run_id,
         "outputs": {
@@ -158,7 +162,6 @@ def audit(
     as_json: options.AsJson = False,
 ) -> None:
     """Print and validate the transcript of a verification or a council."""
-
     report = call(
         AUDIT, verification_id=run_id, validate_integrity=bool(run_id), expected_hash=expected_hash
     )
@@ -167,8 +170,12 @@ def audit(
     else:
         rows = (
             (
-                *(each.verification_id, short_time(each.created_at)),
-                *(each.kind, each.tier, each.outcome or each.status, each.title),
+                each.verification_id,
+                short_time(each.created_at),
+                each.kind,
+                each.tier,
+                each.outcome or each.status,
+                each.title,
             )
             for each in report.verifications
         )
@@ -187,7 +194,6 @@ def feedback(
     as_json: options.AsJson = False,
 ) -> None:
     """Record whether a verify verdict held, to calibrate later confidences."""
-
     recorded = call(FEEDBACK, run_id=run_id, upheld=upheld)
     if as_json:
         return print_json(recorded)

@@ -20,14 +20,14 @@ def setup_key(
     stdin: Annotated[bool, Option("--stdin", help="Read the key from standard input.")] = False,
 ) -> None:
     """Save a provider's key in the OS keychain."""
-
     config = AppConfig.load()
     variable = key_variable(config.catalog, provider)
-    typed = (
-        sys.stdin.read()
-        if stdin
-        else typer.prompt(f"Key for {provider}", "", hide_input=True, show_default=False, err=True)
-    )
+    if stdin:
+        typed = sys.stdin.read()
+    else:
+        typed = typer.prompt(
+            f"Key for {provider}", "", hide_input=True, show_default=False, err=True
+        )
     try:
         source = save_key(config, provider, typed)
     except ConfigError as error:

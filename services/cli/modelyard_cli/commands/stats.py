@@ -1,4 +1,4 @@
-"""TODO."""
+"""`modelyard stats`: show models' quality, breakers and spend."""
 
 from typing import Annotated
 
@@ -22,31 +22,34 @@ def stats(
     as_json: options.AsJson = False,
 ) -> None:
     """Show breakers, recent quality and spend."""
-
     found = call(STATS, model=model, task_type=task_type, days=days)
     if as_json:
         return print_json(found)
     quality = (
         (
-            *(name, type, of.total, f"{of.successRate:.0%}", of.p50LatencyMs, of.p95LatencyMs),
+            name,
+            kind,
+            of.total,
+            f"{of.successRate:.0%}",
+            of.p50LatencyMs,
+            of.p95LatencyMs,
             f"{of.passRate:.0%} of {of.verdicts}" if of.verdicts else None,
         )
         for name, each in found.quality.items()
-        for type, of in {"all": each.overall, **each.byTaskType}.items()
+        for kind, of in {"all": each.overall, **each.byTaskType}.items()
     )
     print_table(["Model", "Type", "Attempts", "Success", "p50 ms", "p95 ms", "Passed"], quality)
     for suggestion in found.suggestions:
         print_out(f"\nSuggestion: {suggestion.reason}. To switch, {suggestion.remedy}.")
+
     if found.health:
         print_out("")
         breakers = ((name, each.state, each.recentFailures) for name, each in found.health.items())
         print_table(["Breaker", "State", "Recent failures"], breakers)
+
     spend = found.spend
-    for key, totals in {
-        "User": spend.by_user,
-        "Model": spend.by_model,
-        "Day": spend.by_day,
-    }.items():
+    groupings = {"User": spend.by_user, "Model": spend.by_model, "Day": spend.by_day}
+    for key, totals in groupings.items():
         print_out("")
         rows = (
             (

@@ -34,7 +34,6 @@ def _list_by_default(context: typer.Context, as_json: options.AsJson = False) ->
 @app.command("list")
 def list_users(as_json: options.AsJson = False) -> None:
     """List users with this month's spend."""
-
     found = call(LIST_USERS)
     return print_json(found) if as_json else _print_users(found.users)
 
@@ -44,7 +43,6 @@ def add(
     name: Name, budget: Budget = None, role: Role = None, as_json: options.AsJson = False
 ) -> None:
     """Add a user and print their token."""
-
     _print_token(call(ADD_USER, name=name, role=role, monthly_budget_usd=budget), as_json)
 
 
@@ -57,7 +55,6 @@ def update(
     as_json: options.AsJson = False,
 ) -> None:
     """Change a user's budget or role."""
-
     user = call(UPDATE_USER, name=name, role=role, monthly_budget_usd=budget, unlimited=unlimited)
     return print_json(user) if as_json else _print_users([user])
 
@@ -65,20 +62,17 @@ def update(
 @app.command()
 def token(name: Name, as_json: options.AsJson = False) -> None:
     """Replace a user's token, and print the new one."""
-
     _print_token(call(RENEW_TOKEN, name=name), as_json)
 
 
 @app.command()
 def revoke(name: Name, as_json: options.AsJson = False) -> None:
     """Revoke a user's token. Their runs and spend are kept."""
-
     user = call(REVOKE_USER, name=name)
     return print_json(user) if as_json else _print_users([user])
 
 
 def _print_token(credentials: Credentials, as_json: bool) -> None:
-
     if as_json:
         return print_json(credentials)
     print_err(f"The token for {credentials.name}, which cannot be shown again:")
@@ -86,10 +80,11 @@ def _print_token(credentials: Credentials, as_json: bool) -> None:
 
 
 def _print_users(users: list[UserView]) -> None:
-
     rows = (
         (
-            *(user.name, user.role, "revoked" if user.revoked else "active"),
+            user.name,
+            user.role,
+            "revoked" if user.revoked else "active",
             dollars(user.spent_this_month_usd),
             "none" if user.monthly_budget_usd is None else dollars(user.monthly_budget_usd),
         )

@@ -1,4 +1,4 @@
-"""TODO."""
+"""`modelyard worker`: start a worker that runs a cluster's steps."""
 
 from pathlib import Path
 from typing import Annotated
@@ -34,7 +34,6 @@ def worker(
     ] = None,
 ) -> None:
     """Run steps from the cluster's queues."""
-
     names = [name.strip() for name in providers.split(",") if name.strip()] if providers else None
-    options = WorkerOptions(names, repos or (), owner, share)
+    options = WorkerOptions(providers=names, repos=repos or (), owner=owner, shared=share)
     raise typer.Exit(run_worker(start_process(), options, concurrency, pulse_file))
