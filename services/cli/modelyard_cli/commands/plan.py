@@ -15,8 +15,6 @@ lazy from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
 lazy from modelyard_cli.output import print_err, print_json, print_plan, print_run
 lazy from modelyard_cli.session import Session, exit_with, in_session
 
-_PLAN_PARSERS = frozendict({".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml})
-
 
 def plan(
     file: Annotated[
@@ -66,7 +64,9 @@ class PlanCommand:
     def execute(self) -> None:
         text = text_in(self.file, "requirements or a plan")
         written = None
-        if parse := _PLAN_PARSERS.get(self.file.suffix.lower()):
+        # Not a module constant, which would load the lazy imports, and pydantic, for `--help`.
+        parsers = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
+        if parse := parsers.get(self.file.suffix.lower()):
             written = PREVIEW.parse({"plan": parse(text, str(self.file))}).plan
         if run := in_session(lambda session: self._work(session, text, written)):
             print_run(run, as_json=self.as_json)
