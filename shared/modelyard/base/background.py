@@ -1,4 +1,4 @@
-"""TODO."""
+"""Run a process's background loops, such as its heartbeat, and stop them when it exits."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -27,8 +27,8 @@ class BackgroundTasks:
     def spawn(self, loop: Coroutine[Any, Any, None]) -> None:
         self._stack.push_async_callback(_stop, asyncio.create_task(loop))
 
-    def repeat(self, job: Callable[[], Awaitable[object]], interval_s: float = TICK_S) -> None:
-        self.spawn(every(interval_s, job))
+    def repeat(self, work: Callable[[], Awaitable[object]], interval_s: float = TICK_S) -> None:
+        self.spawn(every(interval_s, work))
 
 
 async def every(interval_s: float, work: Callable[[], Awaitable[object]]) -> None:

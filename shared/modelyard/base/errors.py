@@ -7,7 +7,10 @@ from typing import ClassVar
 
 
 class ModelyardError(Exception):
-    """`facts` are for a program that acts on the error, and go wherever its message goes."""
+    """The base of all errors that are shown to a user.
+
+    `facts` are for a program that acts on the error, and go wherever its message goes.
+    """
 
     code: ClassVar[str] = "error"
 
@@ -17,26 +20,38 @@ class ModelyardError(Exception):
 
 
 class ConfigError(ModelyardError):
+    """The environment, the config file or a command's options are wrong."""
+
     code = "bad_config"
 
 
 class InvalidRequest(ModelyardError):
+    """The request is malformed, or names something that cannot be used."""
+
     code = "invalid_request"
 
 
 class TooLarge(ModelyardError):
+    """A request or a file is over a size limit."""
+
     code = "too_large"
 
 
 class Unauthorized(ModelyardError):
+    """The caller's token is missing, unknown or revoked."""
+
     code = "unauthorized"
 
 
 class Forbidden(ModelyardError):
+    """The caller may not do this."""
+
     code = "forbidden"
 
 
 class NotFound(ModelyardError):
+    """What the request names does not exist, or belongs to another user."""
+
     code = "not_found"
 
 
@@ -47,6 +62,8 @@ class Conflict(ModelyardError):
 
 
 class BudgetExceeded(ModelyardError):
+    """A run's cost cap or a user's monthly budget does not cover the call."""
+
     code = "budget_exceeded"
 
 

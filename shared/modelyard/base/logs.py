@@ -1,4 +1,4 @@
-"""Logs are events on standard error; standard output belongs to results and to MCP.
+"""Set up structured logging on standard error; standard output belongs to results and to MCP.
 
 Libraries' records take the same form as ours. Neither may carry a prompt or a key.
 """
@@ -15,7 +15,7 @@ from structlog.typing import EventDict, Processor
 from modelyard.base.errors import ModelyardError
 
 # Any other exception may quote the data that it choked on, so only its type and place are logged.
-_QUOTE_NO_DATA = (ModelyardError, OSError, AttributeError, ImportError, NameError, TypeError)
+_SAFE_TO_LOG = (ModelyardError, OSError, AttributeError, ImportError, NameError, TypeError)
 _BROKER_LIBRARIES = ("redis.", "kombu.")
 # Libraries put Pydantic's errors into their messages, and those show the value that was refused.
 _REFUSED_VALUE = re.compile(r"input_value=.*, (?=input_type=)")
@@ -37,6 +37,7 @@ def configure_logging(level: int | str, *, as_json: bool = False) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
+
     libraries = logging.StreamHandler(sys.stderr)
     libraries.setFormatter(
         structlog.stdlib.ProcessorFormatter(
@@ -45,7 +46,7 @@ def configure_logging(level: int | str, *, as_json: bool = False) -> None:
     )
     # Never below warnings, where libraries log whole requests.
     logging.basicConfig(level=logging.WARNING, handlers=[libraries])
-    logging.captureWarnings(True)
+    logging.captureWarnings(capture=True)
 
 
 def _redact(_: object, __: str, event: EventDict) -> EventDict:
@@ -80,5 +81,5 @@ def _trace(error: BaseException) -> str:
 
 def _describe(error: BaseException) -> str:
     kind = type(error)
-    is_safe = isinstance(error, _QUOTE_NO_DATA) or kind.__module__.startswith(_BROKER_LIBRARIES)
+    is_safe = isinstance(error, _SAFE_TO_LOG) or kind.__module__.startswith(_BROKER_LIBRARIES)
     return f"{kind.__name__}: {error}" if is_safe else kind.__name__

@@ -11,19 +11,19 @@ import yaml
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import short_repr
 
-# Slips that parsers report in words that do not name them, often a line further on.
+# Common mistakes, with their remedies. Parsers report them obscurely, often a line further on.
 _CODE_FENCE = (re.compile(r"^```", re.M), "remove the Markdown fence")
-_JSON_SLIPS = [
+_JSON_MISTAKES = [
     _CODE_FENCE,
     (re.compile(r",(?=\s*[]}])"), "remove the trailing comma"),
     (re.compile(r"^[ \t]*(//|/\*|#)", re.M), "remove the comment"),
 ]
-_YAML_SLIPS = [
+_YAML_MISTAKES = [
     _CODE_FENCE,
     (re.compile(r"^ *\t", re.M), "indent with spaces instead of a tab"),
     (re.compile(r"(:|^ *-?)\xa0", re.M), "replace the no-break space with a plain one"),
 ]
-_SLIP_WITHIN_CHARS = 200
+_MISTAKE_WITHIN_CHARS = 200
 
 
 def parse_json(text: str, source: str) -> Any:
@@ -42,7 +42,10 @@ def parse_yaml(text: str, source: str) -> Any:
 
 
 class _LiteralLoader(yaml.SafeLoader):
-    """Leaves scalars as text. YAML would turn the ids `no`, `010` and `1.10` into other ones."""
+    """A YAML loader that leaves scalars as text, and refuses repeated keys.
+
+    YAML would otherwise turn the ids `no`, `010` and `1.10` into other ones.
+    """
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
@@ -70,19 +73,19 @@ def _refuse_repeats(keys: Iterable[str], where: str) -> None:
 
 def _cause(error: Exception, text: str) -> str:
     if isinstance(error, json.JSONDecodeError):
-        return f"{error}{_remedy(error.doc, error.pos, _JSON_SLIPS)}"
+        return f"{error}{_remedy(error.doc, error.pos, _JSON_MISTAKES)}"
     if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
-        return f"{error.problem}: line {mark.line + 1}{_remedy(text, mark.index, _YAML_SLIPS)}"
+        return f"{error.problem}: line {mark.line + 1}{_remedy(text, mark.index, _YAML_MISTAKES)}"
     return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
-def _remedy(text: str, position: int, slips: Iterable[tuple[re.Pattern[str], str]]) -> str:
-    """Advice on a known slip at `position`, earlier in its line, or in the line before."""
+def _remedy(text: str, position: int, mistakes: Iterable[tuple[re.Pattern[str], str]]) -> str:
+    """Advice on a known mistake at `position`, earlier in its line, or in the line before."""
     start_of_line = text.rfind("\n", 0, position) + 1
     start_of_previous = text.rfind("\n", 0, max(0, start_of_line - 1)) + 1
-    start = max(start_of_previous, position - _SLIP_WITHIN_CHARS)
-    for slip, remedy in slips:
-        if found := slip.search(text, start, position + len("```")):
+    start = max(start_of_previous, position - _MISTAKE_WITHIN_CHARS)
+    for mistake, remedy in mistakes:
+        if found := mistake.search(text, start, position + len("```")):
             line = text.count("\n", 0, found.start()) + 1
             return f"; {remedy} on line {line}"
     return ""

@@ -5,24 +5,24 @@ from pathlib import PurePosixPath
 
 _FOLDERS = frozenset({".ssh", ".aws", ".azure", ".kube", ".gnupg", ".docker", ".password-store"})
 _NAMES = (
-    *(".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars"),
-    *(".npmrc", ".yarnrc", ".pypirc", ".netrc", "_netrc", ".pgpass", ".my.cnf", ".htpasswd"),
-    *(".git-credentials", ".vault-token", ".dockercfg", ".s3cfg", ".boto", "admin-token"),
-    *("credentials", ".credentials", "kubeconfig", "*.kubeconfig", "kubeconfig.y*ml"),
-    *("credentials.json", ".credentials.json", "credentials.y*ml", "credentials.toml"),
-    *("secret.y*ml", "secrets.y*ml", "secrets.json", "secrets.toml", ".secrets"),
-    *("*.tfvars", "*.tfvars.json", "*.tfstate", "*.tfstate.backup"),
-    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.ppk"),
-    *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.keytab"),
-    *("*service*account*.json", "client_secret*.json", "*_credentials.json", "*adminsdk*.json"),
-)
+    ".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars",
+    ".npmrc", ".yarnrc", ".pypirc", ".netrc", "_netrc", ".pgpass", ".my.cnf", ".htpasswd",
+    ".git-credentials", ".vault-token", ".dockercfg", ".s3cfg", ".boto", "admin-token",
+    "credentials", ".credentials", "kubeconfig", "*.kubeconfig", "kubeconfig.y*ml",
+    "credentials.json", ".credentials.json", "credentials.y*ml", "credentials.toml",
+    "secret.y*ml", "secrets.y*ml", "secrets.json", "secrets.toml", ".secrets",
+    "*.tfvars", "*.tfvars.json", "*.tfstate", "*.tfstate.backup",
+    "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.ppk",
+    "*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.keytab",
+    "*service*account*.json", "client_secret*.json", "*_credentials.json", "*adminsdk*.json",
+)  # fmt: skip
 _LOGINS = ("*/.codex/auth.json", "*/.gemini/oauth_creds.json", "*/gh/hosts.yml", "*/.git/config")
 _HARMLESS_ENDINGS = (".example", ".sample", ".template")
 _BACKUP_ENDINGS = (".bak", ".old", ".orig", "~")
 
 
 def is_secret(path: str) -> bool:
-    """Judged by its name and folders alone, in any letter case."""
+    """Whether a path looks like a file of secrets, by its name and folders, in any letter case."""
     file = PurePosixPath("/", path.lower())
     if file.name.endswith(_HARMLESS_ENDINGS):
         return False

@@ -25,6 +25,8 @@ DatabaseUrl = Annotated[
 
 
 class Settings(BaseSettings):
+    """A process's environment variables. Each is named MODELYARD_FIELD unless it has an alias."""
+
     model_config = SettingsConfigDict(
         alias_generator=lambda name: f"MODELYARD_{name.upper()}",
         env_ignore_empty=True,
@@ -82,6 +84,7 @@ class Settings(BaseSettings):
         return self.home / "admin-token"
 
     def home_file(self, name: str) -> Path:
+        """The path of a file in the data folder, which is created if need be."""
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -95,7 +98,10 @@ class Settings(BaseSettings):
         return self.admin_token or self._stored(self.admin_token_file.name, new_token())
 
     def ensure_host_id(self) -> str:
-        """It outlasts restarts and a changed hostname, so that a run can wait for its host."""
+        """This machine's stored id, which is made on first use.
+
+        It outlasts restarts and a changed hostname, so that a run can wait for its host.
+        """
         return self._stored("host-id", f"{socket.gethostname()}-{secrets.token_hex(3)}")
 
     def _stored(self, name: str, first_value: str) -> str:

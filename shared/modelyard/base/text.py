@@ -21,6 +21,7 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def one_line(text: str, limit: int) -> str:
+    """`text` with its whitespace collapsed, cut to `limit` characters."""
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
@@ -36,11 +37,15 @@ def counted(count: int, noun: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """JSON and file names can hold a lone surrogate, which nothing downstream takes."""
+    """`text` with its lone surrogates replaced.
+
+    JSON and file names can hold them, and nothing downstream takes them.
+    """
     return text.encode(errors="replace").decode()
 
 
 def read_text(path: Path) -> str:
+    """Read a user's UTF-8 file, within the size limit of a request."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_REQUEST_BYTES + 1)
@@ -53,7 +58,10 @@ def read_text(path: Path) -> str:
 
 
 def dollars(usd: float) -> str:
-    return f"${usd:.6f}" if 0 < usd < 0.001 else f"${usd:.4f}" if usd < 1 else f"${usd:,.2f}"
+    """An amount of money, with more decimals the smaller it is."""
+    if 0 < usd < 0.001:
+        return f"${usd:.6f}"
+    return f"${usd:.4f}" if usd < 1 else f"${usd:,.2f}"
 
 
 def without_key[Text: (str, bytes)](text: Text, key: str | None) -> Text:
@@ -66,12 +74,12 @@ def without_key[Text: (str, bytes)](text: Text, key: str | None) -> Text:
 
 
 def storable(text: str) -> str:
-    """PostgreSQL's text refuses NUL."""
+    """`text` made safe for a SQL text column: PostgreSQL refuses NUL."""
     return encodable(text).replace("\0", " ")
 
 
 def json_or_none(payload: bytes | str) -> Any:
-    """None unless it is JSON."""
+    """The parsed value, or None if `payload` is not JSON."""
     try:
         return json.loads(payload if isinstance(payload, str) else payload.decode())
     except ValueError, RecursionError:

@@ -17,7 +17,10 @@ Json = dict[str, Any]
 
 
 class Strict(BaseModel):
-    """Input from a person or an agent: a mistyped key is an error, and null means "not given"."""
+    """The base model for input from a person or an agent.
+
+    A mistyped key is an error, and null means "not given".
+    """
 
     model_config = ConfigDict(
         extra="forbid",
@@ -88,6 +91,7 @@ def short_repr(value: object) -> str:
 
 
 def suggest(typed: str, choices: Collection[str]) -> str:
+    """Advice for a name that is not among `choices`: the closest one, or else a list of them."""
     if close := difflib.get_close_matches(typed[:100].lower(), choices, n=1, cutoff=0.6):
         return f"did you mean {close[0]!r}?"
     if not choices:
@@ -97,6 +101,7 @@ def suggest(typed: str, choices: Collection[str]) -> str:
 
 
 def explain(error: ValidationError) -> str:
+    """A validation error as one line for a user, with the path of each faulty field."""
     faults = [_describe(fault) for fault in error.errors()[:_FAULTS_SHOWN]]
     if (hidden := error.error_count() - _FAULTS_SHOWN) > 0:
         faults.append(f"and {hidden} more")
