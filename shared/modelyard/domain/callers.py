@@ -1,4 +1,4 @@
-"""Who is asking."""
+"""Users, and the caller of an operation."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +10,8 @@ UserRole = Literal["member", "admin"]
 
 @dataclass(frozen=True)
 class Caller:
+    """The authenticated user on whose behalf an operation runs."""
+
     name: str
     is_admin: bool = False
     monthly_budget_usd: float | None = None
@@ -25,6 +27,8 @@ ADMIN = Caller("admin", is_admin=True)
 
 
 class UserView(BaseModel):
+    """A user's role, budget and spending."""
+
     name: str
     role: UserRole
     revoked: bool

@@ -1,4 +1,4 @@
-"""What the chain loop is asked to do, and what it leaves behind."""
+"""A model call: its request, its position in its chain, its attempts, and how it can end."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -39,7 +39,7 @@ class Call(BaseModel):
     history: tuple[Message, ...] = ()
     effort: Effort | None = None
     task_type: TaskType | None = None
-    # For the whole walk, retries and fallback included.
+    # For the whole chain, retries and fallback included.
     timeout_s: float | None = None
     # For a call that no other model may answer, so that a 5xx is worth a retry.
     retry_unavailable: bool = False
@@ -49,7 +49,10 @@ class Call(BaseModel):
 
     @property
     def edits_in_place(self) -> bool:
-        """Such a call is never made twice unasked: the first may have left half of its edits."""
+        """Whether the call edits the user's own working tree.
+
+        Such a call is never made twice unasked: the first may have left half of its edits.
+        """
         return self.agent_options is not None and self.agent_options.edits_in_place
 
 
@@ -64,6 +67,7 @@ class ChainCursor(BaseModel):
     met_an_unknown_price: bool = False
 
     def skip(self, reason: str) -> None:
+        """Move on to the next rung, and note why this one was left."""
         self.rungs = self.rungs[1:]
         self.retries = self.throttles = 0
         if reason not in self.reasons:
@@ -107,6 +111,8 @@ class AttemptVerdict(BaseModel):
 
 @dataclass(frozen=True)
 class Answered:
+    """A rung answered the call."""
+
     model: str
     text: str
     cut_short: bool = False
@@ -116,7 +122,7 @@ class Answered:
 
 @dataclass(frozen=True)
 class HandedBack:
-    """The chain came to the caller. `reason` is None when that was its first rung."""
+    """The call is left for the caller to answer. `reason` is None if no rung was skipped first."""
 
     use_model: str | None
     reason: str | None
@@ -124,23 +130,29 @@ class HandedBack:
 
 @dataclass(frozen=True)
 class ChainExhausted:
+    """No rung answered, and at least one failed."""
+
     reason: str
 
 
 @dataclass(frozen=True)
 class OverBudget:
+    """A budget does not cover the call, or no price is known with which to check it."""
+
     reason: str
 
 
 @dataclass(frozen=True)
 class Conflicted:
+    """The commits that the call was to start from do not merge."""
+
     reason: str
     details: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Deferred:
-    """Not here, or not now: the step goes back to a queue and holds nothing while it waits."""
+    """The call must wait, or go to another worker. Its step holds nothing while it is queued."""
 
     wait_s: float
     elsewhere: bool = False

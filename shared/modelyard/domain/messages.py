@@ -93,12 +93,14 @@ class Attachment:
     def __str__(self) -> str:
         notice = " (the end is cut off to fit)" if self.cut else ""
         caveats = "\n".join(self.caveats)
-        doubts = f"\nConcerns about it:\n{fenced(caveats)}" if caveats else ""
-        return f"{self.title}{notice}:\n{fenced(self.body)}{doubts}"
+        concerns = f"\nConcerns about it:\n{fenced(caveats)}" if caveats else ""
+        return f"{self.title}{notice}:\n{fenced(self.body)}{concerns}"
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """The parts from which a call's messages are built."""
+
     text: str
     system: str = ""
     context: str = ""
@@ -128,6 +130,12 @@ class Prompt:
 
 
 class TokenUsage(NamedTuple):
+    """The tokens that one attempt used.
+
+    `cached_tokens` are among the input tokens. `cost_usd` is the provider's own figure, if it gave
+    one.
+    """
+
     input_tokens: int
     output_tokens: int
     cached_tokens: int = 0

@@ -1,4 +1,4 @@
-"""What a step asks of the host that it runs on."""
+"""Work in a git repository: where it is, an agent's options, git steps, and their results."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ _CONFLICTS_NAMED = 20
 
 
 class RepoLocation(BaseModel):
-    """A repository on one host. A step that `waits` never goes anywhere else."""
+    """A repository on one host. If it is `pinned`, its step waits for that host."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -64,7 +64,10 @@ class GitAction(BaseModel):
 
 
 class DiffReview(BaseModel):
-    """With `own_reviewer` the CLI is told what to review; without, the change is put to it."""
+    """Which change an agent is to review.
+
+    With `own_reviewer`, the CLI's own review command finds it. Without, it is put in the prompt.
+    """
 
     base: str | None = None
     scope: ReviewScope = "auto"

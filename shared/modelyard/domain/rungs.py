@@ -1,4 +1,4 @@
-"""TODO."""
+"""Rungs, the choices in a fallback chain, and the provider names that the code itself knows."""
 
 from typing import Literal, NamedTuple, Self
 
@@ -15,7 +15,7 @@ CODEX = "codex"
 
 
 class Rung(NamedTuple):
-    """One choice in a chain. A rung of `caller` is a hand-back; of `git`, a chore."""
+    """One choice in a chain: a provider and a model id. A rung of `caller` is a hand-back."""
 
     provider: str
     model: str
@@ -26,7 +26,7 @@ class Rung(NamedTuple):
         return cls(provider, model)
 
     def covers(self, answered: Rung) -> bool:
-        """With no model id, a rung stands for whichever model its provider picks."""
+        """Whether this rung stands for `answered`. One with no model id stands for any model."""
         return self.provider == answered.provider and self.model in ("", answered.model)
 
     def with_model(self, model: str) -> Rung:

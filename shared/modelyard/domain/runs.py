@@ -1,4 +1,4 @@
-"""Runs and steps."""
+"""Runs and steps: their statuses, how they are specified, and what they produce."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -91,7 +91,10 @@ class Lease:
 
 
 class StepResult(BaseModel):
-    """`model` is the rung that answered or, failing that, the name that was asked for."""
+    """What a step produced: an answer, or the reason why it has none.
+
+    `model` is the rung that answered or, failing that, the name that was asked for.
+    """
 
     model: str
     output: str | None = None
@@ -110,6 +113,8 @@ class StepResult(BaseModel):
 
 @dataclass(frozen=True)
 class SettledStep:
+    """A step that has ended, as its workflow sees it."""
+
     id: str
     status: StepStatus
     result: StepResult
@@ -119,12 +124,14 @@ class SettledStep:
 
 
 class RunError(BaseModel):
+    """Why a run did not succeed: a code for programs, and a message for people."""
+
     code: str
     message: str
 
 
 class RunEvent(BaseModel):
-    """News of a run. It carries no prompt and no answer."""
+    """A change in a run, or in one of its phases or steps. It carries no prompt and no answer."""
 
     run_id: str
     type: Literal["run", "phase", "step"]
@@ -143,7 +150,7 @@ def new_run_id() -> str:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """A run to be started. `urgent` marks one that a person is waiting on."""
+    """A run to be started. `interactive` marks one that a person is waiting on."""
 
     kind: str
     title: str
@@ -163,7 +170,7 @@ class SubmitOptions:
     deadline_s: float | None = None
     idempotency_key: str | None = None
     request_hash: str | None = None
-    # With no key, share the run of an identical request for as long as that is moving.
+    # With no key, share the run of an identical request for as long as that is active.
     deduplicate: bool = False
 
 

@@ -31,7 +31,7 @@ TreePath = Annotated[str, AfterValidator(_inside_the_repository)]
 
 
 class SnapshotRequest(Strict):
-    """With no paths named, it asks for the files that the commit changed."""
+    """Ask git to read files from a commit: the `named` paths, or else those that it changed."""
 
     action: Literal["snapshot"] = "snapshot"
     snapshot_id: str
@@ -40,11 +40,15 @@ class SnapshotRequest(Strict):
 
 
 class SnapshotFile(Strict):
+    """A file's path and its text at the commit."""
+
     path: str
     text: str
 
 
 class Omission(Strict):
+    """A file that was left out of a snapshot, and why."""
+
     path: str
     reason: OmissionReason
     origin: Literal["explicit", "discovered"]
@@ -56,6 +60,8 @@ class Omission(Strict):
 
 
 class Snapshot(Strict):
+    """The files of one commit that are to be reviewed, and those that were left out."""
+
     repo_root: str = ""
     commit: str = ""
     # Why the commit could not be read, if it could not.
@@ -63,11 +69,14 @@ class Snapshot(Strict):
     files: tuple[SnapshotFile, ...] = Field((), max_length=MAX_FILES)
     omitted: tuple[Omission, ...] = ()
     warnings: tuple[str, ...] = ()
-    # Text beyond the order's limit is counted, and not sent.
+    # Text beyond the request's limit is counted, and not sent.
     unsent_chars: NonNegativeInt = 0
 
     def without_secrets(self, named: tuple[str, ...] | None) -> Self:
-        """For a snapshot that came in a request, whose sender may not have filtered it."""
+        """This snapshot with any files of secrets left out.
+
+        It is for one that came in a request, whose sender may not have filtered it.
+        """
         secret = [file.path for file in self.files if is_secret(file.path)]
         files = tuple(file for file in self.files if file.path not in secret)
         omitted = (*self.omitted, *(Omission.of(path, "denied_secret", named) for path in secret))

@@ -1,4 +1,4 @@
-"""What the gateway tells others about itself."""
+"""Statistics that are reported to users: breakers, models' recent results, and feedback."""
 
 from typing import Literal, NamedTuple
 
@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 
 class BreakerState(BaseModel):
+    """A circuit breaker's state, and the number of failures in its window."""
+
     state: Literal["closed", "open", "half-open"]
     recentFailures: int
 
@@ -15,6 +17,8 @@ LATENCY_BOUNDS_MS = (250, 500, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000,
 
 
 class ModelStats(BaseModel):
+    """A model's success rate, latency, cost and verification results over its recent attempts."""
+
     total: int
     successRate: float
     avgLatencyMs: int
@@ -26,11 +30,15 @@ class ModelStats(BaseModel):
 
 
 class ModelQuality(BaseModel):
+    """A model's recent statistics, overall and for each task type."""
+
     overall: ModelStats
     byTaskType: dict[str, ModelStats]
 
 
 class FeedbackCount(NamedTuple):
+    """How many verdicts of one confidence have had feedback, and how many of those were upheld."""
+
     confidence: float
     upheld: int
     total: int

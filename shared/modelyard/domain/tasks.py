@@ -1,4 +1,4 @@
-"""The words that routing decisions are made of."""
+"""What routing knows about a task: its type, its complexity, and the band that this falls in."""
 
 from typing import Literal, get_args
 
@@ -50,5 +50,5 @@ class Assessment(BaseModel):
 
 
 def band_of(complexity: int) -> Band:
-    """0-2 is trivial; each further band takes two points."""
+    """The band of a complexity score: 0-2 is trivial, and each further band takes two points."""
     return BANDS[max(0, complexity - 1) // 2]

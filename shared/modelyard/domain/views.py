@@ -10,10 +10,14 @@ from modelyard.domain.runs import AgentStatus, RunError, RunStatus, StepStatus
 
 
 class RunRef(BaseModel):
+    """A run's id."""
+
     id: str
 
 
 class RunSummary(RunRef):
+    """A run's status, progress and cost, without its steps or its result."""
+
     kind: str
     status: RunStatus
     title: str
@@ -29,6 +33,8 @@ class RunSummary(RunRef):
 
 
 class PhaseView(BaseModel):
+    """One phase of a run: a group of steps at the same depth of its dependency graph."""
+
     number: int
     size: int
     closed_by: str | None = Field(description="callback, sweep or stop; null while it is open.")
@@ -37,6 +43,8 @@ class PhaseView(BaseModel):
 
 
 class StepView(BaseModel):
+    """One step of a run, with its result and its attempts."""
+
     id: str
     title: str
     status: StepStatus
@@ -57,6 +65,8 @@ class StepView(BaseModel):
 
 
 class RunView(RunSummary):
+    """A whole run, with its result, its phases and its steps."""
+
     note: str | None = Field(None, description="Why the run is not moving, if it should be.")
     result: Json | None
     input_tokens: int
@@ -66,6 +76,8 @@ class RunView(RunSummary):
 
 
 class Spending(BaseModel):
+    """The attempts, tokens and cost of one user, model or day."""
+
     attempts: int
     succeeded: int
     unpriced_attempts: int
@@ -75,6 +87,8 @@ class Spending(BaseModel):
 
 
 class SpendReport(BaseModel):
+    """Spending since a date, by user, by model and by UTC day."""
+
     since: str
     by_user: dict[str, Spending]
     by_model: dict[str, Spending]

@@ -1,4 +1,4 @@
-"""What a server says that it has."""
+"""What a worker serves, what a step requires of one, and the results of provider checks."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -39,11 +39,15 @@ class ProviderProbe(BaseModel):
 
 
 class ListedModel(BaseModel):
+    """A model in a server's list of models."""
+
     id: str
     size_gb: float | None = None
 
 
 class LocalServer(BaseModel):
+    """A local model server that was found, such as Ollama, and the models that it lists."""
+
     server: str
     url: str
     models: list[ListedModel]
@@ -53,20 +57,23 @@ class LocalServer(BaseModel):
 
 
 def chat_models(listed: Sequence[str]) -> list[str]:
-    """Servers list their embedding models too, and only the name tells them apart."""
-    return [id for id in listed if "embed" not in id.lower()]
+    """The ids that are not of embedding models, which only their names tell apart."""
+    return [model for model in listed if "embed" not in model.lower()]
 
 
 def pick_model(listed: Sequence[str], wanted: str) -> str | None:
     """The listed id that `wanted` means; for an empty name, the first model that can chat."""
     if not wanted:
         return next(iter(chat_models(listed)), None)
-    return next((id for id in listed if id in (wanted, f"{wanted}:latest")), None)
+    return next((model for model in listed if model in (wanted, f"{wanted}:latest")), None)
 
 
 @dataclass(frozen=True)
 class WorkerOptions:
-    """Its host's CLIs and repositories are one user's, shared, or by default nobody's."""
+    """A worker's command-line options: providers, repositories, and who may use them.
+
+    Its machine's CLIs and repositories are one user's, shared, or by default nobody's.
+    """
 
     providers: Collection[str] | None = None
     repos: Collection[Path] = ()
@@ -75,6 +82,8 @@ class WorkerOptions:
 
 
 class WorkerInfo(BaseModel):
+    """A worker's entry in the registry: what it serves, and for whom."""
+
     name: str
     providers: list[str]
     key_sources: dict[str, KeySource] = Field(default_factory=dict)
@@ -92,6 +101,7 @@ class WorkerInfo(BaseModel):
         return self.embedded or self.is_open_to(user)
 
     def is_open_to(self, user: str | None) -> bool:
+        """Whether `user` may use this worker's agent CLIs and repositories."""
         return self.owner in (None, user)
 
     def meets(self, requirements: WorkerRequirements) -> bool:
@@ -103,6 +113,7 @@ class WorkerInfo(BaseModel):
         return has_repo and self.is_open_to(owner) and name in (None, self.name)
 
     def serves(self, rung: Rung, requirements: WorkerRequirements) -> bool:
+        """Whether this worker can call `rung` for a step with these requirements."""
         if rung.provider in self.clis:
             return self.meets(requirements)
         if rung.provider == LOCAL:
@@ -113,7 +124,7 @@ class WorkerInfo(BaseModel):
 
 
 class CheckResult(BaseModel):
-    """One line of a check-up. `off` is something optional that is not set up."""
+    """The result of one of the doctor's checks. `off` is something optional that is not set up."""
 
     subject: str
     status: Literal["ok", "off", "warning", "error"]
