@@ -74,7 +74,7 @@ def _check_provider(catalog: Catalog, rung: Rung) -> None:
 
 
 def _check_model_id(catalog: Catalog, rung: Rung) -> None:
-    """A typo must be refused here: further on it would fail over to some other model."""
+    """Refuse a mistyped model id, which further on would fail over to some other model."""
     _check_provider(catalog, rung)
     aliases = catalog.providers[rung.provider].aliases
     if catalog.providers[rung.provider].cli and not _CLI_MODEL.fullmatch(rung.model):
@@ -98,7 +98,10 @@ def _unknown_model(catalog: Catalog, name: str) -> InvalidRequest:
 
 
 def supports(catalog: Catalog, rung: Rung, ability: Ability) -> bool:
-    """The last pattern that fits decides, so the user's overrule the packaged ones."""
+    """Whether the catalog says that a rung has an ability.
+
+    The last pattern that fits decides, so the user's overrule the packaged ones.
+    """
     if catalog.providers[rung.provider].cli:
         return False
     name = str(rung).lower()
@@ -108,7 +111,7 @@ def supports(catalog: Catalog, rung: Rung, ability: Ability) -> bool:
 
 
 def family_of(catalog: Catalog, rung: Rung) -> str:
-    """By the catalog's marks in its id or its provider's name, else by its id's first word."""
+    """A rung's model family: by the marks in its id or provider, else by its id's first word."""
     name = rung.model.lower().rpartition("/")[2]
     for text in (name, rung.provider):
         for family, marks in catalog.families.items():

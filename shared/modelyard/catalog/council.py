@@ -19,6 +19,8 @@ MAX_VERIFY_CHARS = 1_000_000
 
 
 class CouncilTier(Strict):
+    """One tier of council: its members and chairman, and its limits on time and size."""
+
     members: tuple[ModelName, ...] = Field(min_length=1, max_length=26)  # a letter labels each
     chairman: ModelName
     stand_ins: tuple[ModelName, ...]
@@ -37,7 +39,9 @@ class CouncilTier(Strict):
 
 
 class VerifyRules(Strict):
-    rubric: dict[Dimension, PositiveFloat]
+    """The settings of a commit review: its rubric, its coverage policy and its screening."""
+
+    rubric: frozendict[Dimension, PositiveFloat]
     coverage_policy: CoveragePolicy
     coverage_ack_reasons: tuple[AcceptableOmission, ...]
     screening: ScreeningMode
@@ -46,7 +50,9 @@ class VerifyRules(Strict):
 
 
 class Council(VerifyRules):
-    tiers: dict[TierName, CouncilTier]
+    """The `[council]` table: the tiers, and the settings of a commit review."""
+
+    tiers: frozendict[TierName, CouncilTier]
 
     def model_references(self) -> list[tuple[str, str]]:
         """Each key that names a model, with that name."""

@@ -43,17 +43,19 @@ def build_catalog(overlay: dict[str, Any]) -> Catalog:
 
 
 def _merged(base: Any, overlay: Any) -> Any:
-    """Tables merge key by key; any other value replaces the default."""
+    """Lay `overlay` over `base`. Tables merge key by key; any other value replaces the default."""
     if not (isinstance(base, dict) and isinstance(overlay, dict)):
         return overlay
     return base | {key: _merged(base.get(key), value) for key, value in overlay.items()}
 
 
 def _check_references(catalog: Catalog) -> None:
+    """Check that every model and provider that the catalog names is one that it has."""
     for name, model in catalog.models.items():
         with _at(f"models.{name}"):
             expand(catalog, model.chain)
             expand(catalog, [name], unattended=True)
+
     for name, provider in catalog.providers.items():
         with _at(f"providers.{name}"):
             if name in (CALLER, GIT):
@@ -64,10 +66,12 @@ def _check_references(catalog: Catalog) -> None:
             if provider.priced_like and provider.priced_like not in catalog.providers:
                 raise InvalidRequest("priced_like must name a provider")
             expand(catalog, [*provider.fallback, *provider.tiers.values()])
+
     for task_type, row in catalog.routing.table.items():
         for band, name in row.items():
             with _at(f"routing.table.{task_type}.{band}"):
                 resolve(catalog, name)
+
     rules = catalog.verification
     with _at("verification"):
         expand(catalog, [rules.stand_in, *rules.verifiers, rules.top, rules.unattended_top])
@@ -76,9 +80,11 @@ def _check_references(catalog: Catalog) -> None:
             if start not in (starts := [*catalog.models, *catalog.providers, "other"]):
                 raise InvalidRequest(f"no such model or provider; {suggest(start, starts)}")
             expand(catalog, ladder)
+
     for key, name in catalog.council.model_references():
         with _at(f"council.{key}"):
             resolve(catalog, name)
+
     for key in catalog.prices:
         with _at(f"prices.{key}"):
             if ":" not in key or expand(catalog, [key]) != [Rung.parse(key)]:
@@ -87,6 +93,7 @@ def _check_references(catalog: Catalog) -> None:
 
 @contextmanager
 def _at(key: str) -> Iterator[None]:
+    """Report an `InvalidRequest` as a `ConfigError` at this key of the config file."""
     try:
         yield
     except InvalidRequest as error:

@@ -14,22 +14,24 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
 
 
 class Provider(Strict):
+    """A `[providers.NAME]` table: an HTTP endpoint or an agent CLI, and its limits."""
+
     enabled: bool = True
     cli: CliName | None = None
     command: str | None = None
-    env: dict[str, str] = Field(default_factory=dict)
+    env: frozendict[str, str] = frozendict()
     base_url: HttpUrl | None = None
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    headers: dict[str, str] = Field(default_factory=dict)
-    body: dict[str, JsonValue] = Field(default_factory=dict)
-    effort: dict[Effort, dict[str, JsonValue]] = Field(default_factory=dict)
+    headers: frozendict[str, str] = frozendict()
+    body: frozendict[str, JsonValue] = frozendict()
+    effort: frozendict[Effort, frozendict[str, JsonValue]] = frozendict()
     stream: bool = False
-    aliases: dict[str, str] = Field(default_factory=dict)
-    tiers: dict[Tier, str] = Field(default_factory=dict)
+    aliases: frozendict[str, str] = frozendict()
+    tiers: frozendict[Tier, str] = frozendict()
     fallback: tuple[str, ...] = ()
-    error_codes: dict[
+    error_codes: frozendict[
         str, Literal["rate_limited", "no_balance", "auth_error", "refused", "too_long"]
-    ] = Field(default_factory=dict)
+    ] = frozendict()
     key_check_path: str | None = None
     breaker_per_model: bool = False
     max_concurrency: PositiveInt | None = None
@@ -41,10 +43,14 @@ class Provider(Strict):
 
 
 class LocalAddress(Strict):
+    """Where to look for one kind of local model server."""
+
     url: HttpUrl
 
 
 class Model(Strict):
+    """A `[models.NAME]` table: a name that callers use, and the chain that it stands for."""
+
     chain: tuple[str, ...] = Field(min_length=1)
     unattended: str | None = None
     plan_max_tokens: PositiveInt = 4096
@@ -53,42 +59,52 @@ class Model(Strict):
 
 
 class Price(Strict):
-    """USD per million tokens."""
+    """A model's price, in USD per million tokens."""
 
     input: NonNegativeFloat
     output: NonNegativeFloat
 
 
 class EffortLevel(Strict):
+    """What an effort level sets: a token limit, a shift in the complexity score, and a tier."""
+
     max_tokens: PositiveInt
     score_boost: int
     tier: Tier
 
 
 class RoutingRules(Strict):
+    """The `[routing]` table: which model gets each type and band of task."""
+
     weights: Features = DEFAULT_WEIGHTS
-    table: dict[TaskType, dict[Band, str]]
-    local_first: dict[TaskType, tuple[Band, ...]]
+    table: frozendict[TaskType, frozendict[Band, str]]
+    local_first: frozendict[TaskType, tuple[Band, ...]]
     writes: tuple[TaskType, ...]
-    tools: dict[str, ToolRule]
+    tools: frozendict[str, ToolRule]
 
 
 class VerificationRules(Strict):
+    """The `[verification]` table: who checks an answer, by what criteria, and how it escalates."""
+
     stand_in: str
     verifiers: tuple[str, ...]
     top: str
     unattended_top: str
-    ladders: dict[str, tuple[str, ...]]
-    criteria: dict[TaskType, str]
+    ladders: frozendict[str, tuple[str, ...]]
+    criteria: frozendict[TaskType, str]
 
 
 class BreakerRules(Strict):
+    """The `[breaker]` table: `failures` within `window_s` open a breaker for `open_s`."""
+
     failures: PositiveInt
     window_s: PositiveFloat
     open_s: PositiveFloat
 
 
 class RetryRules(Strict):
+    """The `[retries]` table: how often a rung is retried, and after what wait."""
+
     limit: NonNegativeInt
     default_wait_s: NonNegativeFloat
     max_wait_s: NonNegativeFloat
@@ -96,6 +112,8 @@ class RetryRules(Strict):
 
 
 class Timeouts(Strict):
+    """The `[timeouts]` table, in seconds."""
+
     connect_s: PositiveFloat
     attempt_s: PositiveFloat
     cli_s: PositiveFloat
@@ -105,6 +123,8 @@ class Timeouts(Strict):
 
 
 class RunLimits(Strict):
+    """The `[runs]` table: leases, deadlines, each user's window of steps, and retention."""
+
     lease_s: float = Field(ge=2)
     absent_after_s: float = Field(60, ge=3)
     max_lost_leases: PositiveInt
@@ -114,19 +134,23 @@ class RunLimits(Strict):
 
 
 class ServerRules(Strict):
+    """The `[server]` table: further Host and Origin headers that the API accepts."""
+
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
 
 
 class Catalog(Strict):
-    providers: dict[Name, Provider]
-    local_servers: dict[Name, LocalAddress]
-    models: dict[Name, Model]
-    prices: dict[str, Price] = Field(default_factory=dict)
-    effort: dict[Effort, EffortLevel]
+    """The whole configuration: the packaged defaults with the user's file laid over them."""
+
+    providers: frozendict[Name, Provider]
+    local_servers: frozendict[Name, LocalAddress]
+    models: frozendict[Name, Model]
+    prices: frozendict[str, Price] = frozendict()
+    effort: frozendict[Effort, EffortLevel]
     routing: RoutingRules
-    abilities: dict[str, dict[Ability, bool]]
-    families: dict[Name, tuple[str, ...]]
+    abilities: frozendict[str, frozendict[Ability, bool]]
+    families: frozendict[Name, tuple[str, ...]]
     verification: VerificationRules
     council: Council
     breaker: BreakerRules
@@ -140,6 +164,8 @@ class Catalog(Strict):
 
 
 class ToolRule(Strict):
+    """When to recommend another MCP server's tool: for some task types, or on some phrases."""
+
     server: str
     when: str
     types: tuple[TaskType, ...] = ()
