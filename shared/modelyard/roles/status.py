@@ -2,6 +2,7 @@
 
 import re
 
+from modelyard.base.text import paragraphs
 from modelyard.domain.calls import Call
 from modelyard.domain.runs import AgentStatus, StepResult
 
@@ -61,11 +62,11 @@ def split_status(text: str) -> tuple[str, AgentStatus | None]:
         {"status": _name(match["status"]).upper(), "summary": summary.strip(" |")} | details
     )
     before = "\n".join(lines[:start]).rstrip()
-    return "\n\n".join(part for part in (before, after) if part), status
+    return paragraphs(before, after), status
 
 
 def _is_content(lines: list[str], index: int, *, followed: bool) -> bool:
-    """Whether a line like "Status: blocked" belongs to the answer, as in a ticket or in YAML."""
+    """Whether a line like "Status: blocked" belongs to the answer, as in a report or in YAML."""
     line = lines[index]
     if "STATUS" in line or "|" in line:
         return False
@@ -73,7 +74,7 @@ def _is_content(lines: list[str], index: int, *, followed: bool) -> bool:
 
 
 def _fenced_lines(lines: list[str]) -> set[int]:
-    """Indexes inside closed code fences. One left open would otherwise hide the real status."""
+    """The indexes of lines inside closed code fences. An open one must not hide the status."""
     fenced: set[int] = set()
     opening, opened_at = "", 0
     for index, line in enumerate(lines):
