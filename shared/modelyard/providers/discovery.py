@@ -22,6 +22,8 @@ OLLAMA = "ollama"
 
 
 class LocalDetector:
+    """Looks for a local model server at the configured address, or else at the usual ones."""
+
     def __init__(self, catalog: Catalog, settings: Settings, transport: HttpTransport) -> None:
         self._transport = transport
         self._provider = catalog.providers[LOCAL]
@@ -33,7 +35,8 @@ class LocalDetector:
         return next(filter(None, found), None)
 
     def endpoint(self, server: LocalServer) -> Endpoint:
-        return Endpoint(self._provider, f"{server.url}/v1", self._key, server.server == OLLAMA)
+        is_ollama = server.server == OLLAMA
+        return Endpoint(self._provider, f"{server.url}/v1", self._key, truncates_silently=is_ollama)
 
     async def _probe(self, server: str, url: str) -> LocalServer | None:
         endpoint = Endpoint(self._provider, url, self._key)

@@ -24,7 +24,6 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, ClassVar
 
 from modelyard.domain.messages import TokenUsage
-from modelyard.providers import failures
 
 _NO_BALANCE = re.compile(r"insufficient_quota|'quotaId': '[^']*PerDay")
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|valid API key", re.I)
@@ -37,6 +36,8 @@ _GOOGLE_RETRY_DELAY = re.compile(r"'retryDelay': '([\d.]+)s'")
 
 
 class ProviderFailure(Exception):
+    """A failed attempt. `outcome` is the name under which it is recorded."""
+
     outcome: ClassVar[str]
     # Whether the provider may have done the work, and so may bill it, without telling us the usage.
     may_be_billed: ClassVar[bool] = False
@@ -54,71 +55,99 @@ class ProviderFailure(Exception):
 
 
 class RateLimited(ProviderFailure):
+    """The provider asks for fewer calls. `retry_after` is its wait, if it gave one."""
+
     outcome = "rate_limited"
 
 
 class ConnectionFailed(ProviderFailure):
+    """The connection failed before any response came."""
+
     outcome = "connection_error"
 
 
 class ProviderUnavailable(ProviderFailure):
+    """The provider reported a fault of its own, or its CLI could not do the work."""
+
     outcome = "unavailable"
 
 
 class TimedOut(ProviderFailure):
+    """No complete reply came within the time limit of an attempt."""
+
     outcome = "timeout"
     may_be_billed = True
 
 
 class BrokenReply(ProviderFailure):
+    """The reply broke off, was too large, or could not be understood."""
+
     outcome = "broken_reply"
     may_be_billed = True
 
 
 class AuthFailed(ProviderFailure):
+    """The provider refused the key or the login."""
+
     outcome = "auth_error"
 
 
 class NoBalance(ProviderFailure):
+    """The account's credit or quota is used up."""
+
     outcome = "no_balance"
 
 
 class CallerFault(ProviderFailure):
+    """The attempt failed because of its request, so it does not count against the provider."""
+
     outcome = "rejected"
 
 
 class PromptTooLong(CallerFault):
+    """The prompt does not fit the model's context."""
+
     outcome = "too_long"
 
 
 class EffortUnsupported(CallerFault):
+    """The model does not take the reasoning effort that was asked for."""
+
     outcome = "effort_unsupported"
 
 
 class Refused(CallerFault):
+    """The model or a content filter declined to answer."""
+
     outcome = "refused"
 
 
 class OutOfTime(CallerFault):
+    """The caller's own time limit ran out."""
+
     outcome = "timeout"
     may_be_billed = True
 
 
 class EmptyAnswer(CallerFault):
+    """The model finished without giving an answer."""
+
     outcome = "empty"
     may_be_billed = True
 
 
-_BY_OUTCOME: dict[str, type[ProviderFailure]] = {
-    kind.outcome: kind
-    for kind in (
-        failures.RateLimited,
-        failures.NoBalance,
-        failures.AuthFailed,
-        failures.Refused,
-        failures.PromptTooLong,
-    )
-}
+_BY_OUTCOME: frozendict[str, type[ProviderFailure]] = frozendict(
+    {
+        kind.outcome: kind
+        for kind in (
+            RateLimited,
+            NoBalance,
+            AuthFailed,
+            Refused,
+            PromptTooLong,
+        )
+    }
+)
 
 
 def find_error(body: Any) -> dict[str, Any] | None:
@@ -144,15 +173,18 @@ def classify(
     retry_after: str | None,
     error_codes: Mapping[str, str],
 ) -> ProviderFailure:
+    """The failure for a provider's error. The catalog's `error_codes` overrule the usual signs."""
     code = error.get("code")
     label = f"HTTP {status}" + (f", code {code}" if code and code != status else "")
     if status == 200 and isinstance(code, int) and 400 <= code < 600:
         status = code
+
     details = repr(error)
     if known := error_codes.get(str(code)) or error_codes.get(str(status)):
         kind = _BY_OUTCOME[known]
     else:
         kind = _kind(status, details, retry_after is not None)
+
     if retry_after is None and (delay := _GOOGLE_RETRY_DELAY.search(details)):
         retry_after = delay[1]
     message = f"{label}: {error.get('message') or 'no reason given'}"
@@ -173,19 +205,19 @@ def parse_retry_after(value: str | None) -> float | None:
 
 def _kind(status: int, details: str, has_retry_after: bool) -> type[ProviderFailure]:
     if _NO_BALANCE.search(details):
-        return failures.NoBalance
+        return NoBalance
     if status == 429 or (status == 402 and has_retry_after):
-        return failures.RateLimited
+        return RateLimited
     if status == 402:
-        return failures.NoBalance
+        return NoBalance
     if status == 401 or _BAD_KEY.search(details):
-        return failures.AuthFailed
+        return AuthFailed
     if _MODERATION.search(details):
-        return failures.Refused
+        return Refused
     if status == 403:
-        return failures.AuthFailed
+        return AuthFailed
     if status == 408 or not 400 <= status < 500:
-        return failures.ProviderUnavailable
+        return ProviderUnavailable
     if status == 413 or _TOO_LONG.search(details):
-        return failures.PromptTooLong
-    return failures.EffortUnsupported if _ABOUT_EFFORT.search(details) else failures.CallerFault
+        return PromptTooLong
+    return EffortUnsupported if _ABOUT_EFFORT.search(details) else CallerFault

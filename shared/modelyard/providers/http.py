@@ -1,4 +1,4 @@
-"""A provider as this process reaches it."""
+"""HTTP for every provider: endpoints, one shared session, deadlines and size limits."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -26,6 +26,8 @@ MAX_REPLY_BYTES = 64 * 1024 * 1024
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A provider's address and key, as this process calls it."""
+
     provider: Provider
     base_url: str
     key: str | None = field(default=None, repr=False)
@@ -34,7 +36,7 @@ class Endpoint:
     @cached_property
     def headers(self) -> dict[str, str]:
         bearer = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        return self.provider.headers | bearer
+        return {**self.provider.headers, **bearer}
 
     def redact[Text: (str, bytes)](self, text: Text) -> Text:
         return without_key(text, self.key)
@@ -42,7 +44,10 @@ class Endpoint:
     def check_prompt_was_read(
         self, prompt_bytes: Callable[[], int], completion: Completion
     ) -> None:
-        """Ollama drops what its context cannot hold, and only the token count gives it away."""
+        """Raise `PromptTooLong` if the server read only part of the prompt.
+
+        Ollama drops what its context cannot hold, and only the token count gives it away.
+        """
         usage = completion.usage
         # Text runs to about four bytes a token, and no context is smaller than a thousand tokens.
         if self.truncates_silently and usage and 1000 <= usage.input_tokens < prompt_bytes() / 8:
@@ -129,7 +134,9 @@ class HttpTransport:
 
 
 async def read_body(response: aiohttp.ClientResponse) -> bytes:
-    chunks, size = [], 0
+    """A response's whole body, within the size limit of a reply."""
+    chunks = []
+    size = 0
     while not response.content.at_eof():
         chunk = await response.content.readany()
         size += len(chunk)

@@ -22,24 +22,28 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Key:
+    """A provider's key, if it has one, and where it was found."""
+
     secret: str | None = field(default=None, repr=False)
     source: KeySource = "none"
 
 
 class Keys:
+    """Finds providers' keys, and saves them in the OS keychain."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._environment = dict(os.environ)
         self._last_read: dict[str, tuple[int, Key]] = {}
 
     def find(self, provider: Provider) -> Key:
-        """It blocks if the keychain has to be read."""
+        """A provider's key. This blocks if the keychain has to be read."""
         if (variable := provider.api_key_env) is None:
             return Key()
         if secret := _checked(self._environment.get(variable, ""), variable):
             return Key(secret, "environment")
         try:
-            saved_at = (self._settings.home / _mark(variable)).stat().st_mtime_ns
+            saved_at = (self._settings.home / _marker_file(variable)).stat().st_mtime_ns
         except OSError:
             return Key()
         if variable not in self._last_read or self._last_read[variable][0] != saved_at:
@@ -58,10 +62,10 @@ class Keys:
             kept = False
         if not kept:
             raise ConfigError(f"no unlocked keychain took the key; set {variable} instead")
-        self._settings.home_file(_mark(variable)).touch()
+        self._settings.home_file(_marker_file(variable)).touch()
 
 
-def _mark(variable: str) -> str:
+def _marker_file(variable: str) -> str:
     return f"{variable}.in-keychain"
 
 
@@ -73,7 +77,6 @@ def _checked(typed: str, what: str) -> str:
 
 
 def _from_keychain(variable: str) -> Key:
-
     try:
         secret = _checked(keyring.get_password(_SERVICE, variable) or "", variable)
     except Exception as error:  # a locked keychain must not stop the other providers

@@ -16,7 +16,8 @@ from modelyard.providers.openai_codec import encode_messages, encode_tool
 from modelyard.providers.openai_replies import ResponseParser
 from modelyard.providers.passthrough import Passthrough
 
-_STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
+_NO_FIELDS: frozendict[str, object] = frozendict()
+_STREAMING = frozendict({"stream": True, "stream_options": {"include_usage": True}})
 
 
 class OpenAIChatAdapter(ModelAdapter):
@@ -55,7 +56,7 @@ class OpenAIChatAdapter(ModelAdapter):
         self, body: Json, rung: Rung, effort: Effort | None, read: ResponseReader[Completion]
     ) -> Awaitable[Completion]:
         provider = self._endpoint.provider
-        effort_fields = provider.effort.get(effort, {}) if effort else {}
+        effort_fields = provider.effort.get(effort, _NO_FIELDS) if effort else _NO_FIELDS
         whole_body = {**provider.body, **effort_fields, **body, "model": rung.model}
         return self._transport.post(self._endpoint, "/chat/completions", whole_body, read)
 

@@ -71,7 +71,7 @@ def text_of(message: Json) -> str:
 
 
 def _encode_message(message: Message) -> list[Json]:
-    """Tool results become messages of their own, which go ahead of the rest of their turn."""
+    """One message in OpenAI's form. Tool results become messages of their own, ahead of it."""
     results: list[Json] = []
     content: list[Json] = []
     fields: Json = {}
@@ -96,5 +96,5 @@ def _encode_message(message: Message) -> list[Json]:
         return results
     # Not every server takes a list, so it is used only where a string will not do.
     has_image = any(isinstance(part, ImagePart) for part in message.parts)
-    turn = {"role": message.role, "content": content if has_image else message.text}
-    return [*results, turn | fields]
+    encoded = {"role": message.role, "content": content if has_image else message.text}
+    return [*results, encoded | fields]

@@ -20,18 +20,27 @@ from modelyard.providers import failures
 from modelyard.providers.failures import classify, find_error
 from modelyard.providers.sse import EventSplitter, event_data
 
-_FAILING_FINISHES: dict[str, type[failures.ProviderFailure]] = {
-    "error": failures.BrokenReply,
-    "abort": failures.BrokenReply,
-    "network_error": failures.BrokenReply,
-    "insufficient_system_resource": failures.BrokenReply,
-    "model_context_window_exceeded": failures.PromptTooLong,
-    **dict.fromkeys(
-        ["content_filter", "sensitive", "safety", "recitation", "blocklist", "prohibited_content"],
-        failures.Refused,
-    ),
-    "spii": failures.Refused,
-}
+_FAILING_FINISHES: frozendict[str, type[failures.ProviderFailure]] = frozendict(
+    {
+        "error": failures.BrokenReply,
+        "abort": failures.BrokenReply,
+        "network_error": failures.BrokenReply,
+        "insufficient_system_resource": failures.BrokenReply,
+        "model_context_window_exceeded": failures.PromptTooLong,
+        **dict.fromkeys(
+            [
+                "content_filter",
+                "sensitive",
+                "safety",
+                "recitation",
+                "blocklist",
+                "prohibited_content",
+            ],
+            failures.Refused,
+        ),
+        "spii": failures.Refused,
+    }
+)
 # Local servers without a reasoning parser leave the model's thoughts at the head of the content.
 _LEADING_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
 
@@ -51,7 +60,10 @@ class _ToolCall:
 
 
 class ResponseParser:
-    """With `text_only`, a reply that has nothing but tool calls is an empty one."""
+    """Reads one response into a `Completion`, or raises the `ProviderFailure` that it reports.
+
+    With `text_only`, a reply that has nothing but tool calls counts as empty.
+    """
 
     def __init__(
         self,
@@ -66,8 +78,11 @@ class ResponseParser:
         self.streamed = status == 200 and content_type.startswith("text/event-stream")
         self.has_content = False
         self.usage: TokenUsage | None = None
-        self._status, self._headers, self._error_codes = status, headers, error_codes
-        self._text_only, self._has_other_answer = text_only, False
+        self._status = status
+        self._headers = headers
+        self._error_codes = error_codes
+        self._text_only = text_only
+        self._has_other_answer = False
         self._pieces: list[str] = []
         self._thoughts: list[str] = []
         self._reasoning_state: list[Any] = []
@@ -80,7 +95,7 @@ class ResponseParser:
 
     @property
     def generated(self) -> str:
-        """All that the provider bills for: thoughts and tool calls too."""
+        """All the output that the provider bills for: text, reasoning and tool calls."""
         arguments = [*call.arguments for call in self._tool_calls.values()]
         return self.text + encodable("".join([*self._thoughts, *arguments]))
 
@@ -93,10 +108,12 @@ class ResponseParser:
         return self.finish()
 
     def parse_event(self, event: bytes) -> EventKind:
+        """Take in one event of a stream, and say what kind it was."""
         payload = event_data(event)
         return self._take(payload) if payload and payload != b"[DONE]" else "none"
 
     def finish(self) -> Completion:
+        """The completion, once the whole reply has been read."""
         usage = self.usage
         if self.streamed and not self._finish_reason:
             raise failures.BrokenReply(
@@ -136,6 +153,7 @@ class ResponseParser:
             )
             failure.usage = self.usage
             raise failure
+
         try:
             choices = reply.get("choices") or ()
             for choice in choices:
@@ -155,7 +173,9 @@ class ResponseParser:
             if kind := _FAILING_FINISHES.get(reason.partition(":")[0]):
                 raise kind(f"the model stopped with reason {reason!r}", usage=self.usage)
             self._finish_reason = reason
-        self._pieces.append(text := _text_of(part.get("content")))
+
+        text = _text_of(part.get("content"))
+        self._pieces.append(text)
         if not text or len(part) > 1:
             self._has_other_answer = self._has_other_answer or any(map(part.get, _OTHER_ANSWERS))
             self._take_non_text(part)
@@ -198,9 +218,10 @@ def _text_of(content: Any) -> str:
 
 
 def _usage_from(usage: Any) -> TokenUsage | None:
-    """Unreadable usage is no reason to throw a paid answer away: it is estimated instead."""
+    """A reply's usage, or None if it is unreadable: the answer is kept, and its usage estimated."""
     try:
-        read, cost = int(usage["prompt_tokens"]), usage.get("cost")
+        read = int(usage["prompt_tokens"])
+        cost = usage.get("cost")
         # Gemini bills its thinking, but counts it only in the total.
         written = max(
             int(usage.get("completion_tokens", 0)), int(usage.get("total_tokens", 0)) - read

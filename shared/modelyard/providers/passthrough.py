@@ -101,7 +101,8 @@ class Passthrough:
         """Pass events on, from the first content: until then another rung can take over."""
         splitter = EventSplitter()
         unsent: list[bytes] = []
-        size, is_over = 0, False
+        size = 0
+        is_over = False
         while not is_over:
             chunk = await response.content.readany()
             size += len(chunk)
