@@ -1,1 +1,1 @@
-"""TODO."""
+"""Agent CLIs: how one is run as a subprocess, and a driver for each of them."""

@@ -20,11 +20,13 @@ from modelyard.domain.repos import AgentOptions
 from modelyard.providers import failures
 from modelyard.providers.base import ProgressSink
 
-_DRIVERS: dict[CliName, type[CliDriver]] = {
-    "codex": CodexDriver,
-    "gemini": GeminiDriver,
-    "copilot": CopilotDriver,
-}
+_DRIVERS: frozendict[CliName, type[CliDriver]] = frozendict(
+    {
+        "codex": CodexDriver,
+        "gemini": GeminiDriver,
+        "copilot": CopilotDriver,
+    }
+)
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.I)
 
 

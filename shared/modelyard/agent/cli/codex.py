@@ -1,4 +1,4 @@
-"""`codex exec`."""
+"""The driver for the Codex CLI."""
 
 import json
 import tomllib
@@ -12,18 +12,20 @@ from modelyard.base.text import json_or_none
 from modelyard.domain.messages import TokenUsage
 
 _ALWAYS = (
-    *("exec", "--json", "--skip-git-repo-check"),
-    *("-c", "approval_policy=never"),
-    *("-c", "shell_environment_policy.inherit=core"),
-    *("-c", "sandbox_workspace_write.network_access=false"),
-    *("-c", "sandbox_workspace_write.exclude_slash_tmp=true"),
-    *("-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true"),
+    "exec", "--json", "--skip-git-repo-check",
+    "-c", "approval_policy=never",
+    "-c", "shell_environment_policy.inherit=core",
+    "-c", "sandbox_workspace_write.network_access=false",
+    "-c", "sandbox_workspace_write.exclude_slash_tmp=true",
+    "-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true",
     "--disable=unbounded_connection_retries",
-    *("--disable=plugins", "--disable=apps"),
-)
+    "--disable=plugins", "--disable=apps",
+)  # fmt: skip
 
 
 class CodexDriver(CliDriver):
+    """Runs `codex exec` in its own sandbox, and reads its JSON events."""
+
     probe = ("login", "status")
     login_advice = "run `codex login`"
     _finished = False
@@ -39,12 +41,16 @@ class CodexDriver(CliDriver):
         if self.effort:
             flags += ["-c", f"model_reasoning_effort={self.effort}"]
         if options.output_schema:
-            (schema := self.scratch / "schema.json").write_text(json.dumps(options.output_schema))
+            schema = self.scratch / "schema.json"
+            schema.write_text(json.dumps(options.output_schema))
             flags.append(f"--output-schema={schema}")
+
         if options.review and options.review.own_reviewer:
             base = self.review_base
             return [*flags, "review", f"--base={base}" if base else "--uncommitted"]
-        return [*flags, "resume", "--", options.thread.id, "-"] if options.thread else [*flags, "-"]
+        if options.thread:
+            return [*flags, "resume", "--", options.thread.id, "-"]
+        return [*flags, "-"]
 
     def read(self, line: bytes) -> None:
         match json_or_none(line):
@@ -60,8 +66,8 @@ class CodexDriver(CliDriver):
                 self._finished = True
                 self._read_usage(turn.get("usage"))
 
-    def finish(self, exit: ProcessExit) -> None:
-        if not (self._finished or self.error or exit.code):
+    def finish(self, ended: ProcessExit) -> None:
+        if not (self._finished or self.error or ended.code):
             self.error = "it stopped before its turn was over"
         if self.options.writes:  # its edits are the work, and it need not say anything
             self.answer = self.answer.strip() or "Codex finished without a message."
@@ -79,7 +85,8 @@ class CodexDriver(CliDriver):
             # A review reports nothing but zeros.
             case {"input_tokens": int(read), "output_tokens": int(written)} if read > 0:
                 if earlier := self.options.thread:  # the figures are the whole thread's
-                    read, written = read - earlier.input_tokens, written - earlier.output_tokens
+                    read -= earlier.input_tokens
+                    written -= earlier.output_tokens
                 self.usage = TokenUsage(max(read, 0), max(written, 0))
 
     def _mcp_servers(self) -> list[str]:

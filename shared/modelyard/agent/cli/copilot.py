@@ -1,4 +1,4 @@
-"""The GitHub Copilot CLI. It has no sandbox, so the most that it may do is read."""
+"""The driver for the GitHub Copilot CLI."""
 
 from contextlib import suppress
 
@@ -9,27 +9,38 @@ from modelyard.domain.messages import TokenUsage
 from modelyard.domain.repos import AgentOptions
 
 _ALWAYS = (
-    *("--silent", "--output-format=json", "--no-ask-user", "--no-auto-update"),
-    *("--disable-builtin-mcps", "--no-custom-instructions", "--disallow-temp-dir"),
+    "--silent",
+    "--output-format=json",
+    "--no-ask-user",
+    "--no-auto-update",
+    "--disable-builtin-mcps",
+    "--no-custom-instructions",
+    "--disallow-temp-dir",
 )
 _READING_TOOLS = "view,grep,rg,glob,task_complete"
 
 
 class CopilotDriver(CliDriver):
+    """Runs `copilot` and reads its JSON events. It has no sandbox, so it may at most read files."""
+
     @classmethod
     def can_use_repo(cls, options: AgentOptions) -> bool:
         return options.mode is not None
 
     def arguments(self) -> list[str]:
         mode = self.options.mode
-        return [
+        flags = [
             *_ALWAYS,
             f"--usage-output-file={self.scratch / 'usage.json'}",
             f"--available-tools={_READING_TOOLS if mode else 'none'}",
-            *([f"--mode={mode}"] if mode else []),
-            *([f"--model={self.model}"] if self.model else []),
-            *([f"--reasoning-effort={self.effort}"] if self.effort else []),
         ]
+        if mode:
+            flags.append(f"--mode={mode}")
+        if self.model:
+            flags.append(f"--model={self.model}")
+        if self.effort:
+            flags.append(f"--reasoning-effort={self.effort}")
+        return flags
 
     def read(self, line: bytes) -> None:
         match json_or_none(line):
@@ -42,7 +53,7 @@ class CopilotDriver(CliDriver):
             case {"type": "session.error", "data": {"message": str(message)}}:
                 self.error = message
 
-    def finish(self, exit: ProcessExit) -> None:
+    def finish(self, ended: ProcessExit) -> None:
         with suppress(OSError):
             match json_or_none((self.scratch / "usage.json").read_bytes()):
                 case {"modelMetrics": dict(models)} if models:

@@ -1,4 +1,4 @@
-"""What the CLIs have in common: each is given arguments, and is read a line at a time."""
+"""The base class of CLI drivers, which build a CLI's arguments and read its output."""
 
 import re
 from abc import ABC, abstractmethod
@@ -13,20 +13,25 @@ from modelyard.domain.repos import AgentOptions
 from modelyard.providers import failures
 from modelyard.providers.base import ProgressSink
 
-_CAUSES: dict[type[failures.ProviderFailure], re.Pattern[str]] = {
-    failures.AuthFailed: re.compile(
-        r"\b40[13]\b|not logged in|log ?in\b|authenticat|auth method", re.I
-    ),
-    # A CLI has retried a 429 by itself before it gives up.
-    failures.NoBalance: re.compile(r"\b429\b|usage limit|quota", re.I),
-    failures.PromptTooLong: re.compile(r"context[ _](length|window)|too long", re.I),
-    failures.CallerFault: re.compile(r"\b40[04]\b|invalid_request|model .{0,80}not", re.I),
-}
+_CAUSES: frozendict[type[failures.ProviderFailure], re.Pattern[str]] = frozendict(
+    {
+        failures.AuthFailed: re.compile(
+            r"\b40[13]\b|not logged in|log ?in\b|authenticat|auth method", re.I
+        ),
+        # A CLI has retried a 429 by itself before it gives up.
+        failures.NoBalance: re.compile(r"\b429\b|usage limit|quota", re.I),
+        failures.PromptTooLong: re.compile(r"context[ _](length|window)|too long", re.I),
+        failures.CallerFault: re.compile(r"\b40[04]\b|invalid_request|model .{0,80}not", re.I),
+    }
+)
 
 
 @dataclass
 class CliDriver(ABC):
-    """One run of a CLI. `scratch` is for files of ours, and is not the folder that it works in."""
+    """Builds the arguments for one run of a CLI, and collects its answer, usage and error.
+
+    `scratch` is for files of ours, and is not the folder that the CLI works in.
+    """
 
     # Asks, at no cost, whether the CLI can work.
     probe: ClassVar[tuple[str, ...]] = ("--version",)
@@ -50,19 +55,24 @@ class CliDriver(ABC):
 
     @abstractmethod
     def arguments(self) -> list[str]:
-        """A value is joined to its flag with `=`, so that it cannot be read as another flag."""
+        """The command line after the program's name.
+
+        A value is joined to its flag with `=`, so that it cannot be read as another flag.
+        """
 
     @abstractmethod
-    def read(self, line: bytes) -> None: ...
+    def read(self, line: bytes) -> None:
+        """Take in one line of the CLI's standard output."""
 
-    def finish(self, exit: ProcessExit) -> None:  # noqa: B027
+    def finish(self, ended: ProcessExit) -> None:  # noqa: B027
         """Take in whatever the CLI gives only at its end."""
 
-    def check(self, exit: ProcessExit) -> None:
-        if exit.code or self.error:
-            cause = self.error or " ".join(exit.stderr.split())[-300:] or "no reason given"
+    def check(self, ended: ProcessExit) -> None:
+        """Raise a `ProviderFailure` unless the CLI ended well and gave an answer."""
+        if ended.code or self.error:
+            cause = self.error or " ".join(ended.stderr.split())[-300:] or "no reason given"
             kinds = (kind for kind, signs in _CAUSES.items() if signs.search(cause))
             kind = next(kinds, failures.ProviderUnavailable)
-            raise kind(f"exit {exit.code}: {cause}", usage=self.usage)
+            raise kind(f"exit {ended.code}: {cause}", usage=self.usage)
         if not self.answer.strip():
             raise failures.EmptyAnswer("the CLI gave no answer", usage=self.usage)

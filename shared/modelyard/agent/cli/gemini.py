@@ -1,4 +1,4 @@
-"""The Gemini CLI, with no tools."""
+"""The driver for the Gemini CLI."""
 
 from dataclasses import dataclass, field
 
@@ -13,6 +13,8 @@ _DENY_EVERY_TOOL = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\
 
 @dataclass
 class GeminiDriver(CliDriver):
+    """Runs `gemini` with every tool denied, and reads the one JSON object that it prints."""
+
     _lines: list[bytes] = field(default_factory=list)
 
     @classmethod
@@ -20,21 +22,26 @@ class GeminiDriver(CliDriver):
         return False  # `@name` in a prompt reads a file of the folder, whatever the policy says
 
     def arguments(self) -> list[str]:
-        (policy := self.scratch / "deny.toml").write_text(_DENY_EVERY_TOOL)
-        return [
-            *("--skip-trust", "--output-format=json", f"--policy={policy}"),
-            *("--extensions=none", "--allowed-mcp-server-names=none"),
-            *([f"--model={self.model}"] if self.model else []),
-            "--prompt=",
+        policy = self.scratch / "deny.toml"
+        policy.write_text(_DENY_EVERY_TOOL)
+        flags = [
+            "--skip-trust",
+            "--output-format=json",
+            f"--policy={policy}",
+            "--extensions=none",
+            "--allowed-mcp-server-names=none",
         ]
+        if self.model:
+            flags.append(f"--model={self.model}")
+        return [*flags, "--prompt="]
 
     def read(self, line: bytes) -> None:
         self._lines.append(line)
 
-    def finish(self, exit: ProcessExit) -> None:
+    def finish(self, ended: ProcessExit) -> None:
         reply = json_or_none(b"\n".join(self._lines))
-        if exit.code:  # the last thing on standard error is then a JSON object
-            reply = json_or_none("{" + f"\n{exit.stderr}".rpartition("\n{")[2])
+        if ended.code:  # the last thing on standard error is then a JSON object
+            reply = json_or_none("{" + f"\n{ended.stderr}".rpartition("\n{")[2])
         match reply:
             case {"error": {"message": str(message)} as error}:
                 self.error = f"{message} (code {error.get('code')})"

@@ -14,13 +14,13 @@ from modelyard.providers import failures
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _KEPT_ERROR_BYTES = 16 * 1024
 _INHERITED = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LANG", "LC_ALL", "TZ"),
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LANG", "LC_ALL", "TZ",
     # A login may be kept in the desktop's keyring.
-    *("XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
-)
-# It is told a process group, and ends that group when its own input closes. The kernel closes
-# that input when this process dies, so kill -9 is dealt with just as a cancel is.
+    "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
+)  # fmt: skip
+# A shell script that reads a process group's id, and ends that group when its own input closes.
+# The kernel closes that input when this process dies, so kill -9 is dealt with as a cancel is.
 _WATCHDOG = """
 read group || exit
 read _
@@ -33,6 +33,8 @@ kill -s KILL -- "-$group"
 
 @dataclass(frozen=True)
 class ProcessExit:
+    """A process's exit code, and the end of its standard error."""
+
     code: int
     stderr: str
 
@@ -49,13 +51,17 @@ async def run_process(
     stdin: str,
     on_line: Callable[[bytes], None],
 ) -> ProcessExit:
-    """However this ends, by a cancel or a timeout too, the command's whole group has ended."""
+    """Run a command, and pass each line of its standard output to `on_line`.
+
+    However this ends, by a cancel or a timeout too, the command's whole process group has ended.
+    """
     watchdog = await asyncio.create_subprocess_exec(
         "/bin/sh", "-c", _WATCHDOG,
         stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL,
         env={"PATH": os.environ.get("PATH", os.defpath)}, start_new_session=True,
     )  # fmt: skip
-    watchdog_stdin, output = cast(asyncio.StreamWriter, watchdog.stdin), _Output(on_line)
+    watchdog_stdin = cast(asyncio.StreamWriter, watchdog.stdin)
+    output = _Output(on_line)
 
     async def end_group() -> None:
         watchdog_stdin.close()
@@ -70,13 +76,14 @@ async def run_process(
         if isinstance(error, OSError):
             raise failures.ProviderUnavailable(f"cannot start {command[0]}: {error}") from None
         raise
+
     with closing(process):
         try:
             watchdog_stdin.write(f"{process.get_pid()}\n".encode())
             prompt = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
             prompt.write(stdin.encode())
-            prompt.close()  # after the write, and a CLI waits for that
-            # Not for its output to close, which a child left in the background would hold open.
+            prompt.close()  # a CLI waits for the end of its input
+            # Wait for its exit: a child left in the background could hold its output open.
             await output.over.wait()
         finally:
             await end_group()
@@ -87,11 +94,15 @@ async def run_process(
 
 
 class _Output(asyncio.SubprocessProtocol):
+    """Splits a process's standard output into lines, and keeps the end of its standard error."""
+
     def __init__(self, on_line: Callable[[bytes], None]) -> None:
-        self.size, self.stderr = 0, b""
+        self.size = 0
+        self.stderr = b""
         self.over = asyncio.Event()
         self.closed: asyncio.Future[None] = asyncio.Future()
-        self._on_line, self._line = on_line, bytearray()
+        self._on_line = on_line
+        self._line = bytearray()
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         chunk = cast(bytes, data)
