@@ -1,1 +1,1 @@
-"""TODO."""
+"""Files and git repositories: worktrees, merges, diffs, snapshots and attachments."""

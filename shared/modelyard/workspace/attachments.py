@@ -10,10 +10,13 @@ from modelyard.base.validation import check_size, short_repr
 
 
 def attach(names: Iterable[str]) -> str:
-    sections, size = [], 0
+    """The named files as one text for a prompt, each in a fence under its name."""
+    sections = []
+    size = 0
     for name in dict.fromkeys(names):
         text = _read(name)
-        check_size(size := size + len(text), "the text of the files")
+        size += len(text)
+        check_size(size, "the text of the files")
         sections.append(f"File {name}:\n{fenced(text)}")
     return "\n\n".join(sections)
 

@@ -11,19 +11,20 @@ from modelyard.domain.repos import DiffReview, DiffStats
 from modelyard.workspace.git import SLOW_S, GitFailed, git, git_names, git_text
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "trunk")
-_INLINE_FILES, _INLINE_CHARS = 2, 256 * 1024
+_INLINE_FILES = 2
+_INLINE_CHARS = 256 * 1024
 _FILES_NAMED = 200
 # External diff programs and text converters are a repository's own code.
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
 
 
 class NothingToReview(Exception):
-    pass
+    """There is no change that a review could be given."""
 
 
 @dataclass(frozen=True)
 class ReviewTarget:
-    """The uncommitted changes or, with a `base`, the branch's commits since it."""
+    """A change to review: what is uncommitted or, with a `base`, the branch's commits since it."""
 
     repo: Path
     base: str | None
@@ -34,16 +35,18 @@ class ReviewTarget:
         return f"the branch against {self.base}" if self.base else "the uncommitted changes"
 
     def describe(self) -> str:
-        """A small change is shown. A reviewer reads a larger one itself."""
+        """The change, for a prompt: a small one as a diff, and a larger one as a list of files."""
         tracked = [name for name in self.tracked if not is_secret(name)]
         untracked = [name for name in self.untracked if not is_secret(name)]
         if not (files := tracked + untracked):
             raise NothingToReview("only files of secrets have changed, and those are never sent")
+
         span = f"{self.base}...HEAD" if self.base else _last_commit(self.repo)
         if len(files) <= _INLINE_FILES:
             diffs = [patch(self.repo, span), *map(self._as_new_file, untracked)]
             if len(diff := "\n".join(filter(None, diffs))) <= _INLINE_CHARS:
                 return f"The change is {self}:\n{fenced(diff, 'diff')}"
+
         more = f" and {len(files) - _FILES_NAMED} more" if len(files) > _FILES_NAMED else ""
         listed = fenced(encodable("\n".join(files[:_FILES_NAMED])))
         return (
@@ -61,6 +64,7 @@ class ReviewTarget:
 
 
 def find_target(repo: Path, review: DiffReview) -> ReviewTarget:
+    """The change that `review` asks for. By default, uncommitted changes come before the branch."""
     if review.base is None and review.scope != "branch":
         tracked = _changed(repo, _last_commit(repo))
         untracked = git_names(repo, "ls-files", "--others", "--exclude-standard")
@@ -68,6 +72,7 @@ def find_target(repo: Path, review: DiffReview) -> ReviewTarget:
             return ReviewTarget(repo, None, tracked, untracked)
         if review.scope == "working-tree":
             raise NothingToReview("there is nothing to review: the working tree is clean")
+
     candidates = [review.base] if review.base else _DEFAULT_BRANCHES
     if (base := next((name for name in candidates if _is_commit(repo, name)), None)) is None:
         raise NothingToReview(f"there is no {' or '.join(candidates)} to compare with; name a base")
@@ -86,7 +91,10 @@ def diff_stats(repo: Path, start: str, end: str) -> DiffStats:
 
 
 def patch(repo: Path, span: str) -> str:
-    """It names what to leave out: the names of all that changed may not fit a command line."""
+    """The diff of `span`, without files of secrets.
+
+    Git is told what to leave out, because the names of all that changed may not fit a command line.
+    """
     secrets = [f":(exclude,literal){name}" for name in _changed(repo, span) if is_secret(name)]
     patterns = {"GIT_LITERAL_PATHSPECS": "0"}
     diff = git(repo, *_DIFF, span, "--", *secrets, env=patterns, timeout_s=SLOW_S)
@@ -98,7 +106,7 @@ def _changed(repo: Path, span: str) -> list[str]:
 
 
 def _last_commit(repo: Path) -> str:
-    """Before the first commit, the empty tree."""
+    """HEAD or, before the first commit, the empty tree."""
     if _is_commit(repo, "HEAD"):
         return "HEAD"
     return git_text(repo, "hash-object", "-t", "tree", "/dev/null")

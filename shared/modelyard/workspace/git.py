@@ -12,14 +12,20 @@ from modelyard.base.text import one_line
 SLOW_S = 600.0
 
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR")
+_FIXED_ENVIRONMENT = frozendict(
+    LC_ALL="C", GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0", GIT_LITERAL_PATHSPECS="1"
+)
 # A hook or a file monitor would run a repository's own programs outside any sandbox.
 _NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
 class GitFailed(Exception):
+    """A git command failed. `output` is what it wrote to standard output."""
+
     def __init__(self, message: str, exit_code: int | None = None, output: bytes = b"") -> None:
         super().__init__(message)
-        self.exit_code, self.output = exit_code, output
+        self.exit_code = exit_code
+        self.output = output
 
 
 def git(
@@ -29,16 +35,17 @@ def git(
     env: Mapping[str, str] | None = None,
     timeout_s: float = 10,
 ) -> bytes:
-    """Standard output. Paths among the arguments are names, unless `env` says otherwise."""
+    """Run git in `folder`, and return its standard output.
+
+    Paths among the arguments are literal names and not patterns, unless `env` says otherwise.
+    """
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    fixed = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
-    fixed["GIT_LITERAL_PATHSPECS"] = "1"
     try:
         done = subprocess.run(
             ["git", "-C", folder, *_NO_PROGRAMS, *arguments],
             input=stdin,
             capture_output=True,
-            env={**inherited, **fixed, **(env or {})},
+            env={**inherited, **_FIXED_ENVIRONMENT, **(env or {})},
             timeout=timeout_s,
         )
     except FileNotFoundError:

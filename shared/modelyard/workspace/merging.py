@@ -7,15 +7,17 @@ from pathlib import Path
 from modelyard.domain.repos import MergeConflict
 from modelyard.workspace.git import SLOW_S, GitFailed, git, git_text
 
-_IDENTITY = {
-    f"GIT_{who}_{what}": value
-    for who in ("AUTHOR", "COMMITTER")
-    for what, value in {"NAME": "Modelyard", "EMAIL": "modelyard@localhost"}.items()
-}
+_IDENTITY = frozendict(
+    {
+        f"GIT_{who}_{what}": value
+        for who in ("AUTHOR", "COMMITTER")
+        for what, value in {"NAME": "Modelyard", "EMAIL": "modelyard@localhost"}.items()
+    }
+)
 
 
 def merge_commits(repo: Path, run_id: str, commits: Sequence[str]) -> str:
-    """One commit that holds them all. The same commits always give the same one."""
+    """Merge commits into one, or raise `MergeConflict`. The same ones always give the same id."""
     tips = git_text(repo, "merge-base", "--independent", *commits).split()
     return reduce(lambda ours, theirs: _merge(repo, run_id, ours, theirs), sorted(set(tips)))
 
@@ -23,16 +25,16 @@ def merge_commits(repo: Path, run_id: str, commits: Sequence[str]) -> str:
 def commit_tree(
     repo: Path, tree: str, parents: Sequence[str], message: str, date: str | None = None
 ) -> str:
+    """Make a commit of `tree` with Modelyard as its author, and return its id."""
     dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date} if date else {}
-    flags = [flag for parent in parents for flag in ("-p", parent)]
+    flags = [*("-p", parent) for parent in parents]
     text = message.replace("\0", " ").encode()
-    return (
-        git(repo, "commit-tree", tree, *flags, stdin=text, env=_IDENTITY | dates).decode().strip()
-    )
+    commit = git(repo, "commit-tree", tree, *flags, stdin=text, env=_IDENTITY | dates)
+    return commit.decode().strip()
 
 
 def pin_commit(repo: Path, run_id: str, commit: str) -> None:
-    """A hidden ref saves a step's work from git's garbage collection until a branch holds it."""
+    """Keep a commit from git's garbage collection, under a hidden ref, until a branch holds it."""
     git(repo, "update-ref", f"refs/modelyard/{run_id}/{commit}", commit)
 
 
@@ -42,16 +44,18 @@ def unpin_commits(repo: Path, run_id: str) -> None:
 
 
 def make_branch(repo: Path, name: str, commit: str) -> None:
-    """One that is there already may have the user's own work on it, and is left alone."""
+    """Create a branch. One that exists may have the user's own work on it, and is left alone."""
     if not git(repo, "for-each-ref", f"refs/heads/{name}"):
         git(repo, "update-ref", f"refs/heads/{name}", commit)
 
 
 def _merge(repo: Path, run_id: str, ours: str, theirs: str) -> str:
+    """Merge two commits. A conflict leaves a branch, from which the user's resolution is taken."""
     branch = f"modelyard/{run_id}-resolve-{ours[:7]}-{theirs[:7]}"
     tip = ("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
     if resolution := git_text(repo, *tip, f"--contains={theirs}"):
         return resolution
+
     try:
         options = ("--write-tree", "--name-only", "--no-messages", "-z")
         tree = git_text(repo, "merge-tree", *options, ours, theirs, timeout_s=SLOW_S).strip("\0")
@@ -61,5 +65,6 @@ def _merge(repo: Path, run_id: str, ours: str, theirs: str) -> str:
         make_branch(repo, branch, ours)
         _, *files = error.output.decode(errors="replace").strip("\0").split("\0")
         raise MergeConflict(files, branch, theirs) from None
+
     date = git_text(repo, "log", "-1", "--no-show-signature", "--format=%cI", theirs)
     return commit_tree(repo, tree, [ours, theirs], f"Merge the work of run {run_id}", date)

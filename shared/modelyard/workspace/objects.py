@@ -9,11 +9,13 @@ from pathlib import Path
 from modelyard.workspace.git import GitFailed, git
 
 # `git replace` could show us other content than the commit's id stands for.
-_AS_COMMITTED = {"GIT_NO_REPLACE_OBJECTS": "1"}
+_AS_COMMITTED = frozendict({"GIT_NO_REPLACE_OBJECTS": "1"})
 
 
 @dataclass(frozen=True)
 class TreeEntry:
+    """A path in a commit's tree, with its git mode and its object's id."""
+
     path: str
     mode: str
     id: str
@@ -30,6 +32,8 @@ class TreeEntry:
 
 @dataclass(frozen=True)
 class GitObjects:
+    """Reads the object database of the repository at `root`."""
+
     root: Path
 
     def commit(self, name: str) -> str | None:
@@ -45,7 +49,7 @@ class GitObjects:
         return commit if commit.startswith(name) else None
 
     def first_parent(self, commit: str) -> str | None:
-        """From the commit's own text: a shallow clone hides it everywhere else."""
+        """A commit's first parent, from its own text: a shallow clone hides it everywhere else."""
         second_line = self._git("cat-file", "commit", commit).split(b"\n")[1]
         return second_line[7:].decode() if second_line.startswith(b"parent ") else None
 
@@ -53,14 +57,14 @@ class GitObjects:
         entries = []
         for line in _fields(self._git("ls-tree", "-r", "-z", commit, "--", *paths)):
             facts, _, path = line.partition("\t")
-            mode, _, id = facts.split()
-            entries.append(TreeEntry(path, mode, id))
+            mode, _, object_id = facts.split()
+            entries.append(TreeEntry(path, mode, object_id))
         return entries
 
     def changes(self, parent: str, commit: str) -> list[TreeEntry]:
         fields = _fields(self._git("diff-tree", "-r", "-z", "--no-renames", parent, commit))
         pairs = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
-        return [TreeEntry(path, mode, id) for (_, mode, _, id, _), path in pairs]
+        return [TreeEntry(path, mode, object_id) for (_, mode, _, object_id, _), path in pairs]
 
     def sizes(self, entries: Sequence[TreeEntry]) -> list[int]:
         lines = self._git("cat-file", "--batch-check", stdin=_ids(entries)).splitlines()
@@ -100,7 +104,7 @@ def _ids(entries: Sequence[TreeEntry]) -> bytes:
 
 
 def _size_in(header: bytes) -> int:
-    id, *_, size = header.decode().split()
+    object_id, *_, size = header.decode().split()
     if not size.isdigit():
-        raise GitFailed(f"git cat-file failed: the object {id} is {size}")
+        raise GitFailed(f"git cat-file failed: the object {object_id} is {size}")
     return int(size)

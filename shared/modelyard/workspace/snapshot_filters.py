@@ -14,17 +14,18 @@ from modelyard.domain.snapshots import OmissionReason
 from modelyard.workspace.objects import GitObjects
 
 _IGNORE_FILES = (".llmignore", ".aiexclude", ".aiignore", ".cursorignore", ".codeiumignore")
-_GENERATED, _VENDORED = "linguist-generated", "linguist-vendored"
+_GENERATED = "linguist-generated"
+_VENDORED = "linguist-vendored"
 _GARBAGE_FOLDERS = frozenset({"node_modules", "__pycache__", ".git"})
 _GARBAGE_FILES = frozenset(
     {
-        *("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock"),
-        *("bun.lockb", "deno.lock", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
-        *("pixi.lock", "Cargo.lock", "go.sum", "Gemfile.lock", "composer.lock", "mix.lock"),
-        *("Podfile.lock", "pubspec.lock", "Package.resolved", "packages.lock.json", "flake.lock"),
-        *("gradle.lockfile", ".terraform.lock.hcl", ".DS_Store"),
+        "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock",
+        "bun.lockb", "deno.lock", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock",
+        "pixi.lock", "Cargo.lock", "go.sum", "Gemfile.lock", "composer.lock", "mix.lock",
+        "Podfile.lock", "pubspec.lock", "Package.resolved", "packages.lock.json", "flake.lock",
+        "gradle.lockfile", ".terraform.lock.hcl", ".DS_Store",
     }
-)
+)  # fmt: skip
 
 
 def excluded_by_name(
@@ -52,6 +53,7 @@ def excluded_by_name(
 
 
 def _ignore_rules(objects: GitObjects, parent: str) -> list[str]:
+    """The valid patterns in the first ignore file that the parent commit has."""
     found = {each.path: each for each in objects.tree(parent, _IGNORE_FILES) if each.is_file}
     first = [found[name] for name in _IGNORE_FILES if name in found][:1]
     rules = []

@@ -35,8 +35,12 @@ def read_snapshot(root: Path, request: SnapshotRequest) -> Snapshot:
 
 
 class _SnapshotReader:
+    """Reads one snapshot, and collects its omissions and warnings on the way."""
+
     def __init__(self, objects: GitObjects, commit: str, named: tuple[str, ...] | None) -> None:
-        self._objects, self._commit, self._named = objects, commit, named
+        self._objects = objects
+        self._commit = commit
+        self._named = named
         self._left_out: dict[str, OmissionReason] = {}
         self._warnings: list[str] = []
 
@@ -45,6 +49,7 @@ class _SnapshotReader:
         entries = self._chosen(parent)
         self._left_out |= excluded_by_name(self._objects, parent, [entry.path for entry in entries])
         texts = self._read([entry for entry in entries if entry.path not in self._left_out])
+
         chars = sum(map(len, texts.values()))
         if chars > max_chars:
             texts = dict.fromkeys(texts, "")
@@ -77,10 +82,12 @@ class _SnapshotReader:
             entries = self._objects.changes(parent, self._commit)
         else:
             entries = self._objects.tree(self._commit)
+
         skipped = [entry for entry in entries if not entry.is_file]
         self._warn("Deleted, so not reviewed", [each.path for each in skipped if each.is_deleted])
         links = [each.path for each in skipped if not each.is_deleted]
         self._warn("Symlinks and submodules were skipped", links)
+
         # Named files first, so that a large folder cannot push them over the limit.
         files = (entry for entry in entries if entry.is_file)
         return sorted(files, key=lambda entry: entry.path not in (self._named or ()))
@@ -105,12 +112,14 @@ class _SnapshotReader:
         return texts
 
     def _texts_of(self, entries: Sequence[TreeEntry]) -> Mapping[str, str]:
-        small, texts = [], {}
+        small = []
         for entry, size in zip(entries, self._objects.sizes(entries), strict=True):
             if size > _MAX_FILE_BYTES:
                 self._left_out[entry.path] = "too_large"
             else:
                 small.append(entry)
+
+        texts = {}
         for entry, content in zip(small, self._objects.contents(small), strict=True):
             if b"\0" in content[:_SNIFFED_BYTES]:
                 self._left_out[entry.path] = "binary"
@@ -119,8 +128,9 @@ class _SnapshotReader:
         return texts
 
     def _omissions(self) -> tuple[Omission, ...]:
-        """A committed node_modules would otherwise swamp the result."""
-        listed, counts = [], Counter[str]()
+        """The files left out, but only some for each reason: node_modules would swamp the rest."""
+        listed = []
+        counts = Counter[str]()
         for path, reason in self._left_out.items():
             counts[reason] += 1
             if counts[reason] <= _LISTED_FOR_EACH_REASON or path in (self._named or ()):

@@ -22,27 +22,28 @@ _SUBMODULE_MODE = "160000"
 
 
 class TreeInUse(Exception):
-    pass
+    """Another step holds the lock on a working tree."""
 
 
 @dataclass(frozen=True)
 class Worktree:
+    """A step's own checkout of a repository, which began at the commit `start`."""
+
     repo: Path
     folder: Path
     start: str
-    # Noted before the agent runs, because the `.git` file in the folder is within its reach.
+    # Noted before the agent runs, because the agent can change the `.git` file in the folder.
     git_dir: str
 
     def commit(self, checkout: Checkout) -> str:
-        """Everything in the folder that git does not ignore. With no change, the start."""
+        """Commit all that git does not ignore, and return the id. With no change, it is `start`."""
         self._check_submodules()
         self._dissolve_nested_repositories()
-        git(self.folder, "add", "--all", "--sparse", env=self._git_environment, timeout_s=SLOW_S)
-        tree = (
-            git(self.folder, "write-tree", env=self._git_environment, timeout_s=SLOW_S)
-            .decode()
-            .strip()
-        )
+
+        env = self._git_environment
+        git(self.folder, "add", "--all", "--sparse", env=env, timeout_s=SLOW_S)
+        tree = git(self.folder, "write-tree", env=env, timeout_s=SLOW_S).decode().strip()
+
         commit = self.start
         if tree != git_text(self.repo, "rev-parse", f"{self.start}^{{tree}}"):
             commit = commit_tree(self.repo, tree, [self.start], checkout.message)
@@ -54,7 +55,7 @@ class Worktree:
         return {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": str(self.folder)}
 
     def _check_submodules(self) -> None:
-        """Their folders start empty, and git would drop what is put there without a word."""
+        """Refuse files written in a submodule's folder, which git would silently drop."""
         for entry in git_names(self.folder, "ls-files", "--stage", env=self._git_environment):
             name = entry.partition("\t")[2]
             if entry.startswith(_SUBMODULE_MODE) and any((self.folder / name).glob("*")):
@@ -64,18 +65,23 @@ class Worktree:
                 )
 
     def _dissolve_nested_repositories(self) -> None:
-        """Tools that scaffold a project run `git init`, and git would keep only a link to it."""
+        """Turn new nested repositories into plain folders.
+
+        Tools that scaffold a project run `git init`, and git would keep only a link to it.
+        """
         untracked = ("ls-files", "--others", "--exclude-standard")
         for name in git_names(self.folder, *untracked, env=self._git_environment):
             if name.endswith("/"):  # which is how git lists a repository
-                for records in list((self.folder / name).rglob(".git")):
-                    if records.is_dir() and not records.is_symlink():
-                        shutil.rmtree(records, ignore_errors=True)
+                for dot_git in list((self.folder / name).rglob(".git")):
+                    if dot_git.is_dir() and not dot_git.is_symlink():
+                        shutil.rmtree(dot_git, ignore_errors=True)
                     else:
-                        records.unlink(missing_ok=True)
+                        dot_git.unlink(missing_ok=True)
 
 
 class Worktrees:
+    """Creates, locks and removes the worktrees under Modelyard's data folder."""
+
     def __init__(self, home: Path) -> None:
         self._root = home / "worktrees"
 
@@ -97,8 +103,8 @@ class Worktrees:
 
     @contextmanager
     def edit_lock(self, repo: Path) -> Iterator[None]:
-        """Two agents in the user's own working tree would trample each other."""
-        with self._locked(f"{_digest(repo)}.editing", waits=False):
+        """Lock the user's own working tree for one agent, or raise `TreeInUse`."""
+        with self._locked(f"{_digest(repo)}.editing", blocking=False):
             yield
 
     def remove_leftovers(self) -> None:
@@ -106,7 +112,7 @@ class Worktrees:
             with suppress(TreeInUse, FileNotFoundError):
                 # An empty one is about to be locked by the step that has just made it.
                 if repo := os.fsdecode(lock.read_bytes()):
-                    with self._locked(lock.name, waits=False):
+                    with self._locked(lock.name, blocking=False):
                         self._remove(Path(repo), lock)
 
     def _remove(self, repo: Path, lock: Path) -> None:
@@ -118,11 +124,11 @@ class Worktrees:
         lock.unlink(missing_ok=True)
 
     @contextmanager
-    def _locked(self, name: str, *, waits: bool = True) -> Iterator[Path]:
+    def _locked(self, name: str, *, blocking: bool = True) -> Iterator[Path]:
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self._root / name).open("ab") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if blocking else fcntl.LOCK_NB))
             except BlockingIOError:
                 raise TreeInUse("another job is editing this working tree; wait for it") from None
             yield self._root / name
