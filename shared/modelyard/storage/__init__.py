@@ -1,1 +1,1 @@
-"""SQL holds the record. Redis holds only what can be lost or rebuilt."""
+"""SQL and Redis. SQL holds all durable state; Redis, only what can be lost or rebuilt."""

@@ -37,6 +37,8 @@ _LONGEST_OUTAGE_S = 60.0
 
 
 class Database:
+    """The SQL database, with thread pools for reads and for each priority of write."""
+
     def __init__(self, url: URL) -> None:
         # The query may hold a password too.
         self.address = url.set(query={}).render_as_string(hide_password=True)
@@ -52,22 +54,24 @@ class Database:
         self._write_lock: AbstractContextManager[Any] = (
             threading.Lock() if self._is_sqlite else nullcontext()
         )
+
         self._readers = ThreadPoolExecutor(_THREADS, "sql-read")
         # A consult must not queue behind a big plan's steps, nor a lease's renewal behind either.
+        writer_threads = 1 if self._is_sqlite else _THREADS
         self._writers = {
-            "bulk": ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "sql-bulk"),
-            "interactive": ThreadPoolExecutor(
-                1 if self._is_sqlite else _THREADS, "sql-interactive"
-            ),
+            "bulk": ThreadPoolExecutor(writer_threads, "sql-bulk"),
+            "interactive": ThreadPoolExecutor(writer_threads, "sql-interactive"),
             "maintenance": ThreadPoolExecutor(2, "sql-maintenance"),
         }
 
     async def read[T](self, work: Callable[[Connection], T]) -> T:
+        """Run `work` on a reading thread. Its statements need not see one snapshot."""
         return await asyncio.wrap_future(self._readers.submit(self._transact, work, writes=False))
 
     async def write[T](
         self, work: Callable[[Connection], T], priority: Priority = "interactive"
     ) -> T:
+        """Run `work` as one transaction. It is run again if its connection turns out to be dead."""
         return await asyncio.wrap_future(self._writers[priority].submit(self._write, work))
 
     def close(self) -> None:
@@ -156,7 +160,7 @@ def _engine(
 
 
 async def retry_on_outage[T](work: Callable[[], Awaitable[T]]) -> T:
-    """Ride out a database restart."""
+    """Retry `work` for up to a minute while it raises `Unavailable`, as in a database restart."""
     give_up_at = time.monotonic() + _LONGEST_OUTAGE_S
     while True:
         try:

@@ -11,6 +11,8 @@ from sqlalchemy.sql.functions import FunctionElement
 
 
 class _Now(FunctionElement[float]):
+    """The database's clock, in Unix seconds."""
+
     type = Double()
     inherit_cache = True
 
@@ -30,6 +32,8 @@ NOW = _Now()
 
 
 class greatest(FunctionElement[int]):
+    """SQL's GREATEST, which SQLite calls MAX."""
+
     type = Integer()
     inherit_cache = True
 

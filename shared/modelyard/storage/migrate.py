@@ -32,7 +32,6 @@ def revision(connection: Connection) -> str | None:
 
 
 def _upgrade(connection: Connection) -> None:
-
     if connection.dialect.name == "postgresql":
         # Replicas that start together take turns; SQLite's write lock does the same.
         connection.exec_driver_sql("SET LOCAL statement_timeout = 0")

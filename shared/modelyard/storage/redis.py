@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib.resources import files
-from typing import Any
+from typing import Any, Protocol
 
 import structlog
 from redis import RedisError
@@ -27,17 +27,27 @@ _DATABASE_ID = "modelyard:database"
 log = structlog.get_logger()
 
 
+class SubscriptionCallback(Protocol):
+    """A function that is told when a subscription starts or stops."""
+
+    async def __call__(self, *, is_listening: bool) -> None: ...
+
+
 class RedisStore:
+    """A Redis client that fails fast during an outage. With no URL, it is an in-process fake."""
+
     def __init__(self, url: str | None) -> None:
         self.client: Any = _connect(url) if url else _in_process()
         self._next_try_at: float | None = None
 
     def script(self, name: str) -> Script:
+        """Register one of the Lua scripts in `scripts/`."""
         source = files(__package__).joinpath("scripts", f"{name}.lua").read_text("utf-8")
         script: Script = self.client.register_script(source)
         return script
 
     async def call[T](self, work: Callable[[], Awaitable[T]]) -> T:
+        """The result of `work`. Raises `Unavailable` if Redis is down or frozen."""
         if self._next_try_at is not None:
             if time.monotonic() < self._next_try_at:
                 raise Unavailable("Redis is unavailable")
@@ -64,9 +74,12 @@ class RedisStore:
         self,
         channel: str,
         on_message: Callable[[str], None],
-        on_change: Callable[[bool], Awaitable[None]] | None = None,
+        on_change: SubscriptionCallback | None = None,
     ) -> None:
-        """Until cancelled. `on_change` is told each time that listening starts, and stops."""
+        """Pass on a channel's messages until cancelled, and reconnect after an outage.
+
+        `on_change` is told each time that listening starts, and stops.
+        """
         while True:
             with suppress(RedisError, OSError, Unavailable):
                 async with self.client.pubsub() as subscription:
@@ -80,9 +93,9 @@ class RedisStore:
                         elif message["type"] == "message":
                             on_message(message["data"])
                         elif message["type"] == "subscribe" and on_change:  # a reconnect too
-                            await on_change(True)
+                            await on_change(is_listening=True)
             if on_change:
-                await on_change(False)
+                await on_change(is_listening=False)
             await asyncio.sleep(_RETRY_AFTER_S / 4)
 
     async def now(self) -> float:
@@ -123,5 +136,4 @@ def _connect(url: str) -> Redis:
 
 
 def _in_process() -> Redis:
-
     return FakeAsyncRedis(server=FakeServer(), decode_responses=True, max_connections=100_000)

@@ -1,4 +1,4 @@
-"""The record. Times are Unix seconds on the database's clock.
+"""The SQL tables. Times are Unix seconds on the database's clock.
 
 Text from users and models is kept in JSON columns, because PostgreSQL's text refuses NUL.
 """
@@ -22,8 +22,8 @@ metadata = MetaData()
 
 
 def _run_id(*, primary_key: bool = False) -> Column[str]:
-    owner = ForeignKey("runs.id", ondelete="CASCADE")
-    return Column("run_id", String, owner, primary_key=primary_key, nullable=False)
+    to_run = ForeignKey("runs.id", ondelete="CASCADE")
+    return Column("run_id", String, to_run, primary_key=primary_key, nullable=False)
 
 
 identity = Table("identity", metadata, Column("database_id", String, primary_key=True))
@@ -38,7 +38,7 @@ users = Table(
     Column("created_at", Double, nullable=False),
 )
 
-# Whoever runs steps: the cluster as a whole, or one embedded process.
+# The heartbeat of each executor, which is the cluster as a whole, or one embedded process.
 executors = Table(
     "executors",
     metadata,
@@ -75,7 +75,7 @@ runs = Table(
     Index("runs_by_idempotency_key", "owner", "idempotency_key", unique=True),
 )
 
-# Apart from `runs`, whose row is rewritten for every step: SQLite copies a whole row to change it.
+# A run's large values. Its row in `runs` changes with every step, and SQLite copies a row whole.
 run_texts = Table(
     "run_texts",
     metadata,
@@ -171,7 +171,7 @@ attempts = Table(
     Index("attempts_to_total", "id", postgresql_where=_NOT_TOTALLED, sqlite_where=_NOT_TOTALLED),
 )
 
-# What the metrics count. It outlives the attempts, so that no counter goes backwards.
+# Totals for the metrics. They outlive the attempts, so that no counter goes backwards.
 attempt_totals = Table(
     "attempt_totals",
     metadata,

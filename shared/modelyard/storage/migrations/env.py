@@ -1,4 +1,4 @@
-"""Alembic's entry point. `modelyard.storage.schema` supplies the connection."""
+"""Alembic's entry point. `modelyard.storage.migrate` supplies the connection."""
 
 from alembic import context
 

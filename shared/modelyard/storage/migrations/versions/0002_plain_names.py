@@ -88,7 +88,8 @@ def _run_text(row: Json) -> Json:
 
 
 def _step(row: Json) -> Json:
-    call, state = _call(row["work"]), row["state"]
+    call = _call(row["work"])
+    state = row["state"]
     if state.get("task"):
         state = state | {"task": _call(state["task"])}
     cursor = {key: value for key, value in row["cursor"].items() if key != "place"}
@@ -100,7 +101,7 @@ def _step(row: Json) -> Json:
 
 
 def _git_action(call: Json) -> Json:
-    """Git's steps were calls to a provider named git, with their request as the prompt."""
+    """Convert a git step, which revision 0001 stores as a call with its request as the prompt."""
     action = call["chain"][0][1]
     request = {"run_id": call["text"]} if action == "start" else json.loads(call["text"])
     return {"kind": "git", "location": call["location"], "request": request | {"action": action}}
