@@ -32,7 +32,7 @@ class RoutingConditions(BaseModel):
 
     @property
     def local_rungs(self) -> list[Rung]:
-        return [Rung(LOCAL, id) for id in chat_models(self.local_models)]
+        return [Rung(LOCAL, model) for model in chat_models(self.local_models)]
 
 
 class RouteDecision(BaseModel):
@@ -46,6 +46,8 @@ class RouteDecision(BaseModel):
 
 
 class Route(BaseModel):
+    """How a task was routed: its assessment, the model and role chosen, and the chain to try."""
+
     task_type: TaskType
     complexity: int
     features: Features
@@ -66,6 +68,8 @@ class Route(BaseModel):
 
 
 class Router:
+    """Chooses a model, a role and a chain for a task, from the catalog's routing table."""
+
     def __init__(self, catalog: Catalog, roles: Mapping[str, Role]) -> None:
         self.catalog = catalog
         self.roles = roles
@@ -81,29 +85,36 @@ class Router:
         complexity: int | None = None,
         agent: str | None = None,
     ) -> Route:
-        """`model` is used as it is named. `routed_to` only replaces the table's cell."""
-        seen = assess(text, self.catalog.routing.weights)
-        task_type = task_type or seen.task_type
+        """Route a task. A keyword that is given replaces what would be worked out from `text`.
+
+        `model` is used as it is named. `routed_to` only replaces the table's cell.
+        """
+        assessment = assess(text, self.catalog.routing.weights)
+        task_type = task_type or assessment.task_type
         boost = self.catalog.level(conditions.effort).score_boost
         if complexity is None:
-            complexity = min(10, max(0, seen.complexity + boost))
+            complexity = min(10, max(0, assessment.complexity + boost))
+
         if model not in (None, "auto"):
-            name, reason = str(model), "the caller named this model"
+            name = str(model)
+            reason = "the caller named this model"
             chain = self.named_chain(name, conditions)
         else:
             name, reason, chain = self._from_table(task_type, complexity, routed_to, conditions)
+
         if agent is None:
-            role = select_role(self.roles, task_type, complexity, seen.intent_role)
+            role = select_role(self.roles, task_type, complexity, assessment.intent_role)
             agent = role.name if role else None
         else:
             self.role(agent)
+
         available = (r for r in chain if r.provider in (CALLER, *conditions.providers))
         return Route(
             task_type=task_type,
             complexity=complexity,
-            features=seen.features,
-            indicators=seen.indicators,
-            intent=seen.intent if task_type == seen.task_type else None,
+            features=assessment.features,
+            indicators=assessment.indicators,
+            intent=assessment.intent if task_type == assessment.task_type else None,
             agent=agent,
             model=name,
             reason=reason,
@@ -138,8 +149,10 @@ class Router:
         )
 
     def named_chain(self, name: str, conditions: RoutingConditions) -> list[Rung]:
+        """The permitted chain for a model that the caller named. It is never empty."""
         chain = self.chain_of(name, conditions)
-        first, listed = chain[0], conditions.local_models
+        first = chain[0]
+        listed = conditions.local_models
         # A mistyped local model must not send its prompt on to a hosted one.
         if name == f"{LOCAL}:{first.model}" and listed and not pick_model(listed, first.model):
             advice = suggest(first.model, listed)
@@ -158,19 +171,26 @@ class Router:
         routed_to: str | None,
         conditions: RoutingConditions,
     ) -> tuple[str, str, list[Rung]]:
-        routing, band = self.catalog.routing, band_of(complexity)
+        """The name of the model that the table chooses, the reason for that, and its chain."""
+        routing = self.catalog.routing
+        band = band_of(complexity)
         name = cell = routing.table[task_type][band]
         reason = f"{band} {task_type} work ({complexity}/10) goes to {cell}"
         if LOCAL in conditions.providers and band in routing.local_first.get(task_type, ()):
-            name, reason = LOCAL, f"{band} {task_type} work ({complexity}/10) goes to a local model"
+            name = LOCAL
+            reason = f"{band} {task_type} work ({complexity}/10) goes to a local model"
         if routed_to not in (None, name):
-            name, reason = str(routed_to), "the plan routes it here"
+            name = str(routed_to)
+            reason = "the plan routes it here"
         entry = self.catalog.models.get(name)
         if conditions.unattended and entry and entry.unattended:
-            name, reason = entry.unattended, f"{reason}; unattended, {entry.unattended} stands in"
+            name = entry.unattended
+            reason = f"{reason}; unattended, {entry.unattended} stands in"
+
         chain = self.chain_of(name, conditions)
         if conditions.local_only and chain[0].provider != CALLER and not self._is_local(chain[0]):
-            name, reason = LOCAL, f"{reason}; local_only keeps it on a local model"
+            name = LOCAL
+            reason = f"{reason}; local_only keeps it on a local model"
             chain = self.chain_of(LOCAL, conditions)
         if name == LOCAL:
             chain += self.chain_of(cell, conditions)
@@ -184,6 +204,7 @@ class Router:
         return resolve(self.catalog, name, tier=tier, unattended=conditions.unattended)
 
     def permitted(self, chain: list[Rung], conditions: RoutingConditions) -> list[Rung]:
+        """What `local_only` allows of a chain: an opening hand-back, or the local rungs."""
         if not (conditions.local_only and chain):
             return chain
         local = [rung for rung in chain if self._is_local(rung)]

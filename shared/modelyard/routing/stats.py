@@ -2,7 +2,7 @@
 
 modelyard:quality:MODEL|TYPE  a list of the newest samples, as JSON
 modelyard:quality             the set of those lists' names
-modelyard:quality-built       present once the lists have been filled from the record
+modelyard:quality-built       present once the lists have been filled from SQL
 """
 
 import json
@@ -18,7 +18,8 @@ from modelyard.storage.redis import RedisStore
 WINDOW = 200
 _LISTS = "modelyard:quality"
 _BUILT = "modelyard:quality-built"
-_PASSED, _NOT_PASSED = "passed", "not_passed"
+_PASSED = "passed"
+_NOT_PASSED = "not_passed"
 
 
 class Sample(NamedTuple):
@@ -44,13 +45,17 @@ Samples = dict[tuple[str, str], list[Sample]]
 
 
 class ModelStatsStore:
+    """Keeps each model's recent samples in Redis, and computes statistics from them.
+
+    Unless Redis is `shared`, other processes could not add to it, so each report reads SQL instead.
+    """
+
     def __init__(self, redis: RedisStore, *, shared: bool) -> None:
-        """Samples that other processes could not add to are not kept: the record is read."""
         self._redis = redis
         self._shared = shared
 
     async def record(self, events: Iterable[Attempt | AttemptVerdict]) -> None:
-        """Oldest first."""
+        """Add attempts and verdicts, which are given oldest first."""
         if not self._shared:
             return
         samples: Samples = defaultdict(list)
@@ -60,13 +65,14 @@ class ModelStatsStore:
         if samples:
             await self._redis.best_effort(lambda: self._add(samples, replace=False))
 
-    async def report(
-        self, from_record: Callable[[], Awaitable[Samples]]
-    ) -> dict[str, ModelQuality]:
-        if (samples := await self._redis.best_effort(self._read) if self._shared else None) is None:
-            samples = await from_record()
+    async def report(self, from_sql: Callable[[], Awaitable[Samples]]) -> dict[str, ModelQuality]:
+        """Each model's statistics. `from_sql` gives the samples if Redis does not have them."""
+        samples = await self._redis.best_effort(self._read) if self._shared else None
+        if samples is None:
+            samples = await from_sql()
             if self._shared:
                 await self._redis.best_effort(lambda: self._add(samples, replace=True))
+
         by_model: dict[str, dict[str, list[Sample]]] = defaultdict(dict)
         for (model, task_type), found in sorted(samples.items()):
             if any(map(_is_a_call, found)):
@@ -80,7 +86,9 @@ class ModelStatsStore:
         }
 
     async def _add(self, samples: Samples, *, replace: bool) -> None:
-        lists = {f"{_LISTS}:{model}|{type}": found for (model, type), found in samples.items()}
+        lists = {
+            f"{_LISTS}:{model}|{task_type}": found for (model, task_type), found in samples.items()
+        }
         pipeline = self._redis.client.pipeline(transaction=replace)
         if replace:
             pipeline.delete(_LISTS, *lists).set(_BUILT, 1)

@@ -1,4 +1,4 @@
-"""Where a team's own figures favour another model than its table does. It changes nothing."""
+"""Suggest changes to the routing table where a team's own statistics favour another model."""
 
 from collections.abc import Iterator, Mapping
 from math import sqrt
@@ -17,6 +17,8 @@ _Z = 1.96
 
 
 class Suggestion(BaseModel):
+    """A proposed change to the routing table, with its evidence. It is never applied by itself."""
+
     task_type: TaskType
     bands: list[Band]
     current: str
@@ -26,6 +28,8 @@ class Suggestion(BaseModel):
 
 
 class _Rate(NamedTuple):
+    """A share of successes, and the number of tries that it is a share of."""
+
     share: float
     tries: int
 
@@ -44,14 +48,14 @@ class _Rate(NamedTuple):
 
 def suggestions(catalog: Catalog, quality: Mapping[str, ModelQuality]) -> Iterator[Suggestion]:
     for task_type, row in catalog.routing.table.items():
-        figures = {
+        stats = {
             model: each.byTaskType[task_type]
             for model, each in quality.items()
             if task_type in each.byTaskType
         }
-        in_use = {band: _in_use(catalog, name, figures) for band, name in row.items()}
+        in_use = {band: _in_use(catalog, name, stats) for band, name in row.items()}
         for current in dict.fromkeys(filter(None, in_use.values())):
-            if better := _better_than(figures[current], figures):
+            if better := _better_than(stats[current], stats):
                 model, reason = better
                 bands = [band for band, used in in_use.items() if used == current]
                 cells = ", ".join(f'{band} = "{model}"' for band in bands)
@@ -65,35 +69,36 @@ def suggestions(catalog: Catalog, quality: Mapping[str, ModelQuality]) -> Iterat
                 )
 
 
-def _in_use(catalog: Catalog, name: str, figures: Mapping[str, ModelStats]) -> str | None:
+def _in_use(catalog: Catalog, name: str, stats: Mapping[str, ModelStats]) -> str | None:
     """The first rung of a cell that has been getting its work."""
     for rung in resolve(catalog, name):
         if rung.provider == CALLER:
             break
-        if used := [model for model in figures if rung.covers(Rung.parse(model))]:
+        if used := [model for model in stats if rung.covers(Rung.parse(model))]:
             return used[0]
     return None
 
 
-def _better_than(current: ModelStats, figures: Mapping[str, ModelStats]) -> tuple[str, str] | None:
+def _better_than(current: ModelStats, stats: Mapping[str, ModelStats]) -> tuple[str, str] | None:
+    """The best model that clearly beats `current`, and the evidence for that."""
     # Answering more often is no gain if the answers are worse, nor the other way round.
     rivals = {
         model: each
-        for model, each in figures.items()
+        for model, each in stats.items()
         if not (_passes(current).beats(_passes(each)) or _answers(current).beats(_answers(each)))
     }
     for rate, did in ((_passes, "passed verification"), (_answers, "answered")):
-        if better := {
-            m: rate(each) for m, each in rivals.items() if rate(each).beats(rate(current))
-        }:
+        rates = {model: rate(each) for model, each in rivals.items()}
+        better = {model: each for model, each in rates.items() if each.beats(rate(current))}
+        if better:
             model = max(better, key=lambda model: better[model].bound(-1))
             return model, f"{did} in {better[model]} tries, against {rate(current)}"
     return None
 
 
-def _passes(figures: ModelStats) -> _Rate:
-    return _Rate(figures.passRate or 0.0, figures.verdicts)
+def _passes(stats: ModelStats) -> _Rate:
+    return _Rate(stats.passRate or 0.0, stats.verdicts)
 
 
-def _answers(figures: ModelStats) -> _Rate:
-    return _Rate(figures.successRate, figures.total)
+def _answers(stats: ModelStats) -> _Rate:
+    return _Rate(stats.successRate, stats.total)

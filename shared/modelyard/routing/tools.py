@@ -13,6 +13,8 @@ _CHARACTERS_READ = 4000
 
 
 class Recommendation(BaseModel):
+    """Another MCP server's tool that may help with a task, and when to use it."""
+
     server: str
     tool: str
     when: str

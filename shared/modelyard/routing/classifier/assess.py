@@ -10,7 +10,10 @@ from modelyard.routing.classifier.tokenizer import tokenize
 
 
 def assess(text: str, weights: Features = DEFAULT_WEIGHTS) -> Assessment:
-    """The same text always gets the same assessment. `weights` affect only the complexity."""
+    """Assess a task with the shipped model.
+
+    The same text always gets the same assessment. `weights` affect only the complexity.
+    """
     return assess_with(shipped_model(), text, weights)
 
 

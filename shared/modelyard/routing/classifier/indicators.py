@@ -7,7 +7,8 @@ from modelyard.routing.classifier.linear import LinearModel
 from modelyard.routing.classifier.signals import signals_of_word
 
 WORDS_WEIGHED = 40
-FOR_TYPE, FOR_SCORE = 3, 2
+FOR_TYPE = 3
+FOR_SCORE = 2
 LEAST_PULL = 0.15
 
 # These can carry weight, but would explain nothing to a reader.

@@ -16,39 +16,44 @@ _BUILDING_VERBS = frozenset(
 
 
 class Intent(NamedTuple):
+    """A kind of request within a task type, and the role that suits it."""
+
     name: str
     role: str | None
 
 
 # A type's first intent is its usual one. The others need evidence of their own.
-INTENTS: dict[TaskType, tuple[Intent, ...]] = {
-    "docs": (Intent("write-docs", "doc-writer"), Intent("explain", "doc-writer")),
-    "code": (
-        Intent("implement-feature", "coder"),
-        Intent("code-review", "code-reviewer"),
-        Intent("performance", "performance-reviewer"),
-    ),
-    "test": (Intent("write-tests", "test-engineer"),),
-    "refactor": (Intent("refactor", "coder"),),
-    "script": (Intent("bash-script", "script-writer"),),
-    "debug": (Intent("fix-bug", "debugger"),),
-    "security": (
-        Intent("security-review", "security-auditor"),
-        Intent("harden", "security-auditor"),
-    ),
-    "architecture": (Intent("architecture", "architect"), Intent("api-design", "api-reviewer")),
-    "research": (
-        Intent("research", "researcher"),
-        Intent("explore-code", "explorer"),
-        Intent("product-analysis", "product-analyst"),
-    ),
-    "orchestration": (Intent("orchestrate", None),),
-}
+INTENTS: frozendict[TaskType, tuple[Intent, ...]] = frozendict(
+    {
+        "docs": (Intent("write-docs", "doc-writer"), Intent("explain", "doc-writer")),
+        "code": (
+            Intent("implement-feature", "coder"),
+            Intent("code-review", "code-reviewer"),
+            Intent("performance", "performance-reviewer"),
+        ),
+        "test": (Intent("write-tests", "test-engineer"),),
+        "refactor": (Intent("refactor", "coder"),),
+        "script": (Intent("bash-script", "script-writer"),),
+        "debug": (Intent("fix-bug", "debugger"),),
+        "security": (
+            Intent("security-review", "security-auditor"),
+            Intent("harden", "security-auditor"),
+        ),
+        "architecture": (Intent("architecture", "architect"), Intent("api-design", "api-reviewer")),
+        "research": (
+            Intent("research", "researcher"),
+            Intent("explore-code", "explorer"),
+            Intent("product-analysis", "product-analyst"),
+        ),
+        "orchestration": (Intent("orchestrate", None),),
+    }
+)
 
 
 def classify(
     outputs: Mapping[str, float], prompt: TokenizedPrompt
 ) -> tuple[TaskType, Intent | None]:
+    """The task's type and, if the model is confident of that, its intent."""
     if not prompt.sentences:
         return "code", None
     task_type = max(INTENTS, key=lambda name: outputs[f"type:{name}"])

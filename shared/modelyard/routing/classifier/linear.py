@@ -51,8 +51,9 @@ class LinearModel:
 
     def predict(self, signals: Signals) -> dict[str, float]:
         # A row is read as one long integer with a lane for each output, so one addition serves
-        # every output. That is several times faster than a loop, and needs no numpy.
-        lanes, size = self._lanes, len(self.outputs) * _LANE_BYTES
+        # every output. That is faster than a loop, and needs no numpy.
+        lanes = self._lanes
+        size = len(self.outputs) * _LANE_BYTES
         packed = zeros = 0
         for value, names in signals:
             starts = [self.rows[name] * size for name in names if name in self.rows]
@@ -69,7 +70,8 @@ class LinearModel:
 
     def pull(self, signals: Signals, output: str) -> float:
         """How far these signals move one output."""
-        width, column = len(self.outputs), self.outputs.index(output)
+        width = len(self.outputs)
+        column = self.outputs.index(output)
         return self.scales[column] * sum(
             value * (self.table[self.rows[name] * width + column] - ZERO)
             for value, names in signals

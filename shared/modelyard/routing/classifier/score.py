@@ -19,7 +19,10 @@ def features_of(outputs: Mapping[str, float]) -> Features:
     level = sum(1 + math.tanh(STEEPNESS * outputs[f"at-least:{n}"]) for n in LEVELS) / 2
     estimates = {name: outputs[f"feature:{name}"] for name in Features.model_fields}
     weighted = [(weight, estimates[name]) for name, weight in DEFAULT_WEIGHTS]
-    low, high = -max(estimates.values()), 1 - min(estimates.values())
+
+    # Bisect for the shift at which the weighted sum meets the level.
+    low = -max(estimates.values())
+    high = 1 - min(estimates.values())
     for _ in range(12):
         shift = (low + high) / 2
         if 10 * sum(weight * _clamp(value + shift) for weight, value in weighted) < level:

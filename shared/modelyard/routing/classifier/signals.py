@@ -10,7 +10,7 @@ from modelyard.routing.classifier.tokenizer import TokenizedPrompt, stem
 # Signals come in batches that share one value, which makes the sum over them cheap.
 Signals = list[tuple[float, list[str]]]
 
-# How loudly each kind of signal speaks, chosen by cross-validation.
+# The strength of each kind of signal, chosen by cross-validation.
 WORDS = 1.3
 OPENINGS = 0.5
 FRAGMENTS = 1.0
@@ -48,7 +48,7 @@ def signals_of_word(word: str) -> Signals:
 
 
 def _normalised(strength: float, kind: str, names: Iterable[str]) -> tuple[float, list[str]]:
-    """A batch of fixed overall size, so that a long prompt is not a louder one."""
+    """A batch of fixed overall size, so that a long prompt weighs no more than a short one."""
     distinct = [f"{kind}:{name}" for name in dict.fromkeys(names)]
     return strength / math.sqrt(len(distinct) or 1), distinct
 

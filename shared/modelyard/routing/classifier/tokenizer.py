@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from itertools import dropwhile
 
 # A request comes before or after its attachments, so the two ends of a long text are enough.
-HEAD_CHARS, TAIL_CHARS = 4000, 2000
-HEAD_WORDS, TAIL_WORDS = 90, 40
+HEAD_CHARS = 4000
+TAIL_CHARS = 2000
+HEAD_WORDS = 90
+TAIL_WORDS = 40
 
 # Dropped from the start of a sentence, where the verb says most about the task.
 _PLEASANTRIES = re.compile("please|pls|can|could|would|you|hi|hey|hello|ok|so|now|then|also|and")
@@ -42,11 +44,11 @@ class TokenizedPrompt:
 
     @property
     def words(self) -> list[str]:
-        return [word for sentence in self.sentences for word in sentence]
+        return [*sentence for sentence in self.sentences]
 
 
 def tokenize(text: str) -> TokenizedPrompt:
-    """Takes bounded time, however long the text is."""
+    """Cut a prompt's request into sentences and words, in bounded time however long it is."""
     request, pasted = _separate(text)
     if not re.search(_WORD, request):
         request, pasted = pasted, ""
@@ -75,6 +77,7 @@ def stem(word: str) -> str:
 
 
 def _separate(text: str) -> tuple[str, str]:
+    """Split a text into its request and its pasted material."""
     if len(text) <= HEAD_CHARS + TAIL_CHARS:
         return _sort_lines(text.strip(), fenced=False)
     head = _sort_lines(text[:HEAD_CHARS].strip(), fenced=False)
@@ -96,8 +99,10 @@ def _sort_lines(text: str, *, fenced: bool) -> tuple[str, str]:
 
 
 def _both_ends(sentences: list[list[str]]) -> list[list[str]]:
+    """Keep only the first and the last words of a long request."""
     tail_start = sum(map(len, sentences)) - TAIL_WORDS
-    kept, position = [], 0
+    kept = []
+    position = 0
     for sentence in sentences:
         words = [w for i, w in enumerate(sentence, position) if i < HEAD_WORDS or i >= tail_start]
         position += len(sentence)
