@@ -1,4 +1,4 @@
-"""Find the host for a repository, among those that a user may use. No disk is read."""
+"""Place work: find a worker for a step that cannot run here, and a host for a repository."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -63,7 +63,7 @@ class RepoLocator:
 def _locate_among(
     workers: Sequence[WorkerInfo], user: str, repo_path: str, cli: str | None
 ) -> RepoLocation:
-    """The user's own host comes first, and after that the order of `workers`."""
+    """Locate a repository on the user's own host if possible, and else on the first that has it."""
     repo = normpath(repo_path)
     usable = sorted((w for w in workers if w.is_open_to(user)), key=lambda w: w.owner is None)
     holders = [worker for worker in usable if repo in worker.repos]
@@ -72,11 +72,12 @@ def _locate_among(
         start = f"worker --owner {user} --repo PATH"
         if any(worker.embedded for worker in usable):
             start = "serve --repo PATH"
+        advice = f"{suggest(repo, known)} Or " if known else ""
         raise InvalidRequest(
             f"no worker that you may use has registered {short_repr(repo_path)}; "
-            + (f"{suggest(repo, known)} Or " if known else "")
-            + f"start `modelyard {start}` on its host"
+            f"{advice}start `modelyard {start}` on its host"
         )
+
     for worker in holders:
         if cli is None or cli in worker.clis:
             return RepoLocation(host=worker.host, repo=repo)

@@ -1,6 +1,6 @@
 """Which workers there are and what each serves, so that front-ends need no provider keys.
 
-modelyard:workers        a hash from each worker's name to its newest advertisement
+modelyard:workers        a hash from each worker's name to its newest `WorkerInfo`
 modelyard:workers-since  when anybody first looked for them
 """
 
@@ -32,7 +32,10 @@ class Unserved(NamedTuple):
 
 
 class WorkerRegistry:
-    """Each process remembers what it has read, so a wiped Redis does not mean "nobody"."""
+    """The workers that have registered in Redis, and what each of them serves.
+
+    Each process remembers what it has read, so a wiped Redis does not mean that there are none.
+    """
 
     def __init__(self, catalog: Catalog, redis: RedisStore) -> None:
         self._catalog = catalog
@@ -56,13 +59,13 @@ class WorkerRegistry:
 
     @property
     def is_complete(self) -> bool:
-        """Just after a wipe, silence means "unknown": not every worker has spoken again yet."""
+        """Whether every live worker has had time to register, as is not so just after a wipe."""
         return time.monotonic() >= self._complete_at
 
     def workers(self, *, alive: bool = False) -> list[WorkerInfo]:
-        since = time.monotonic() - (
-            min(ALIVE_S, self._remembered_s) if alive else self._remembered_s
-        )
+        """The workers that are remembered, or only those that are `alive`. Redis is not read."""
+        max_age_s = min(ALIVE_S, self._remembered_s) if alive else self._remembered_s
+        since = time.monotonic() - max_age_s
         return [worker for worker, heard_at in self._known.values() if heard_at >= since]
 
     async def alive(self) -> list[WorkerInfo]:
@@ -157,10 +160,13 @@ class WorkerRegistry:
         redis = self._redis.client
         pipeline = redis.pipeline(transaction=False).time().hgetall(_WORKERS).get(_SINCE)
         (seconds, microseconds), entries, since = await pipeline.execute()
-        redis_now, now = seconds + microseconds / 1e6, time.monotonic()
+        redis_now = seconds + microseconds / 1e6
+        now = time.monotonic()
+
         if since is None:
             await redis.set(_SINCE, redis_now, nx=True)
         self._complete_at = now + _REGISTER_AGAIN_S - (redis_now - float(since or redis_now))
+
         for name, entry in entries.items():
             worker = WorkerInfo.model_validate_json(entry)
             if (age := redis_now - worker.sent_at) > self._remembered_s:
