@@ -20,7 +20,7 @@ from modelyard.storage.tables import budget_leases
 
 # So that one process leaves most of a budget to the others, and to the user's runs.
 _SHARE_OF_WHAT_IS_LEFT = 0.1
-# The totals count every call. Rows are kept only for the quality figures, and a few will do.
+# The totals count every call. Rows are kept only for model statistics, and a few will do.
 _ROWS_PER_MODEL = 10
 _LAPSED_LEASES_KEPT_S = 3600
 

@@ -1,4 +1,4 @@
-"""Attempts, what they cost, and the budgets that they are held to."""
+"""Check a call's cost against its run's cap and its owner's monthly budget."""
 
 from datetime import UTC, datetime
 from typing import Protocol
@@ -58,19 +58,22 @@ def check_budgets(
             )
         reserved = sql.execute(_RESERVED_BY_RUN, {"run": run.id}).scalar_one()
         is_reserved_by_others = run.cost_usd + reserved + usd > run.max_cost_usd
+
     if monthly_budget is not None:
-        # Reservations first: one that is settled between the two reads is then counted twice,
-        # which only delays this call, and never not at all.
+        # Reservations are read first. One that is spent between the two reads is then counted
+        # twice, which only delays this call; in the other order it would be missed.
         reserved = reserved_by(sql, run.owner)
         spent = spent_this_month(sql, run.owner)
         if refusal := monthly_refusal(run.owner, monthly_budget, spent, usd):
             return OverBudget(refusal)
         is_reserved_by_others = is_reserved_by_others or spent + reserved + usd > monthly_budget
+
     # Calls in flight mostly cost far less than they reserved, so there may be room after them.
     return Deferred(_RESERVATION_WAIT_S) if is_reserved_by_others else None
 
 
 def reserved_by(sql: Connection, owner: str) -> float:
+    """What an owner's running steps and chat budget leases have reserved, in USD."""
     return float(sql.execute(_RESERVED_BY_OWNER, {"owner": owner}).scalar_one())
 
 
@@ -80,6 +83,7 @@ def spent_this_month(sql: Connection, owner: str) -> float:
 
 
 def monthly_refusal(owner: str, budget: float, spent: float, usd: float) -> str | None:
+    """The reason why a monthly budget does not cover `usd` more, or None if it does."""
     if usd == 0 or spent + usd <= budget:
         return None
     limit = f"{owner}'s monthly budget of {dollars(budget)}"

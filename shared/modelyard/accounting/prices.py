@@ -28,14 +28,17 @@ def cost_of(catalog: Catalog, rung: Rung, usage: TokenUsage) -> float | None:
     if provider.price_list:
         return _listed_cost(provider.price_list, rung.model, usage)
     if provider.priced_like:
-        twin = catalog.providers[provider.priced_like]
-        alias = next((name for name, id in provider.aliases.items() if id == rung.model), "")
-        if twin.price_list:
-            return _listed_cost(twin.price_list, twin.aliases.get(alias, rung.model), usage)
+        reference = catalog.providers[provider.priced_like]
+        alias = next((name for name, model in provider.aliases.items() if model == rung.model), "")
+        if reference.price_list:
+            return _listed_cost(
+                reference.price_list, reference.aliases.get(alias, rung.model), usage
+            )
     return None
 
 
 def largest_cost(catalog: Catalog, rung: Rung, prompt_bytes: int, max_tokens: int) -> float | None:
+    """The most that an attempt could cost, which is what a budget reserves for it."""
     # No tokenizer makes more than one token of a byte.
     return cost_of(catalog, rung, TokenUsage(prompt_bytes + _TEMPLATE_TOKENS, max_tokens))
 
@@ -46,7 +49,8 @@ def _listed_cost(price_list: str, model: str, usage: TokenUsage) -> float | None
     if (rates := _rates(price_list, model, int(time.time() // 60))) is None:
         return None
     fee, per_input, per_output, per_cached = rates
-    fresh, cached = usage.input_tokens - usage.cached_tokens, usage.cached_tokens
+    cached = usage.cached_tokens
+    fresh = usage.input_tokens - cached
     return round(
         fee + fresh * per_input + cached * per_cached + usage.output_tokens * per_output, 12
     )
@@ -54,7 +58,11 @@ def _listed_cost(price_list: str, model: str, usage: TokenUsage) -> float | None
 
 @lru_cache(maxsize=1024)
 def _rates(price_list: str, model: str, minute: int) -> tuple[float, ...] | None:
-    """A look-up costs a fifth of a whole chat. They last a minute: some go by the time of day."""
+    """A model's fee per request, and its price per input, output and cached token.
+
+    They are cached because a look-up is slow, but only for a minute, because some prices go by the
+    time of day.
+    """
     if (fee := _look_up(price_list, model, TokenUsage(0, 0))) is None:
         return None
     probes = (TokenUsage(1000, 0), TokenUsage(0, 1000), TokenUsage(1000, 0, cached_tokens=1000))
@@ -62,7 +70,6 @@ def _rates(price_list: str, model: str, minute: int) -> tuple[float, ...] | None
 
 
 def _look_up(price_list: str, model: str, usage: TokenUsage) -> float | None:
-
     counts = genai_prices.Usage(
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,

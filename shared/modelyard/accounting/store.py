@@ -1,4 +1,4 @@
-"""TODO."""
+"""Store attempts and verdicts in SQL, and keep each user's daily spend."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
