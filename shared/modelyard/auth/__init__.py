@@ -1,1 +1,1 @@
-"""TODO."""
+"""Users and their tokens."""

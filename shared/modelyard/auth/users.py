@@ -1,4 +1,4 @@
-"""Who may call. A personal token is shown once, and only its hash is stored."""
+"""Users and authentication. A personal token is shown once, and only its hash is stored."""
 
 import asyncio
 import hashlib
@@ -24,6 +24,8 @@ _ADD = upsert(
 
 
 class UserStore:
+    """Adds, changes and authenticates users. A token that was found valid is cached briefly."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._trusted: dict[str, tuple[Caller, float]] = {}
@@ -36,7 +38,7 @@ class UserStore:
         caller, until = self._trusted.get(digest, (None, 0.0))
         if caller and time.monotonic() < until:
             return caller
-        if digest not in self._lookups:  # one for all the requests that come in meanwhile
+        if digest not in self._lookups:  # concurrent requests share one query
             self._lookups[digest] = asyncio.create_task(self._look_up(digest))
             self._lookups[digest].add_done_callback(lambda _: self._lookups.pop(digest))
         return await asyncio.shield(self._lookups[digest])
@@ -52,6 +54,7 @@ class UserStore:
         return caller
 
     async def add(self, name: str, role: UserRole, monthly_budget_usd: float | None) -> str:
+        """Add a user, and return their token."""
         token = new_token()
         row = {"name": name, "role": role, "monthly_budget_usd": monthly_budget_usd}
 
@@ -80,7 +83,10 @@ class UserStore:
         return await self._database.read(lambda sql: _views(sql, everyone))
 
     async def check_can_spend(self, caller: Caller, usd: float) -> None:
-        """An early refusal. The binding check is the reservation before each attempt."""
+        """Refuse early a call that the caller's monthly budget does not cover.
+
+        The binding check is the reservation before each attempt.
+        """
         if usd and (budget := caller.monthly_budget_usd) is not None:
             spent = await self._database.read(lambda sql: spent_this_month(sql, caller.name))
             if refusal := monthly_refusal(caller.name, budget, spent, usd):
