@@ -1,1 +1,1 @@
-"""The one chain loop, and what it consults: breakers, limits, prices and who serves what."""
+"""The chain loop, with its retries, fallback, circuit breakers and provider limits."""

@@ -1,9 +1,10 @@
 """Breakers, shared 429 waits and provider limits, which every replica honours on its next call.
 
-Trouble with a breaker is pushed to every process from its first failure on, well before it opens.
-So a call to a provider that has no trouble and no limit need not ask Redis at all.
+A breaker is announced to every process as unhealthy at its first failure, well before it opens.
+So a call to a healthy provider that has no limit need not ask Redis at all.
 
-Without Redis the gate stands open: better a call too many than a team that cannot work.
+Without Redis every call is admitted: better a call too many than a team that cannot work.
+The keys are explained in storage/scripts/admit.lua and report.lua.
 """
 
 from collections import Counter
@@ -16,7 +17,7 @@ from modelyard.domain.workers import WorkerInfo
 from modelyard.storage.redis import RedisStore
 
 Admission = Literal["go", "open", "cooling", "full"]
-# "unused" is a passage that ended before any call was made.
+# "unused" is for a permit with which no call was made.
 Health = Literal["good", "bad", "unknown", "unused"]
 
 _BREAKERS = "modelyard:breakers"
@@ -39,7 +40,7 @@ def breaker_key_of(catalog: Catalog, rung: Rung, worker: WorkerInfo) -> str:
 
 
 class Permit(NamedTuple):
-    """One call's way through the gate. `scope` is whose limits apply; `bucket`, whose breaker."""
+    """One attempt's identity in admission control, with the limits and breaker that apply to it."""
 
     id: str
     provider: str
@@ -47,9 +48,9 @@ class Permit(NamedTuple):
     breaker_key: str
 
     @classmethod
-    def for_rung(cls, catalog: Catalog, rung: Rung, worker: WorkerInfo, id: str) -> Self:
+    def for_rung(cls, catalog: Catalog, rung: Rung, worker: WorkerInfo, attempt_id: str) -> Self:
         return cls(
-            id,
+            attempt_id,
             rung.provider,
             limit_key_of(catalog, rung, worker),
             breaker_key_of(catalog, rung, worker),
@@ -57,13 +58,18 @@ class Permit(NamedTuple):
 
 
 class AdmissionControl:
+    """Decides whether an attempt may start now, and records how it ended.
+
+    `shared` says that other processes use the same Redis, and so may trip a breaker.
+    """
+
     def __init__(self, catalog: Catalog, redis: RedisStore, *, shared: bool) -> None:
         self._catalog = catalog
         self._redis = redis
         self._admit = redis.script("admit")
         self._report = redis.script("report")
         self._holding_slots: set[Permit] = set()
-        # How often each has been heard of, so that a stale "all clear" is not believed.
+        # A count of each breaker's bad reports, so that a stale "all clear" is not believed.
         self._unhealthy: Counter[str] = Counter()
         self._is_subscribed = not shared
 
@@ -71,12 +77,13 @@ class AdmissionControl:
         await self._redis.listen(_UNHEALTHY, self._mark_unhealthy, self._set_subscribed)
 
     async def admit(self, permit: Permit, *, interactive: bool) -> tuple[Admission, float]:
-        """The verdict, and for how many seconds it will hold if that is known."""
+        """Whether the attempt may start, and if not, the seconds to wait where that is known."""
         provider = self._catalog.providers[permit.provider]
         reports_before = self._unhealthy.get(permit.breaker_key)
         is_limited = provider.max_concurrency or provider.requests_per_minute
         if self._is_subscribed and not (reports_before or is_limited):
             return "go", 0
+
         keys = [
             _breaker(permit.breaker_key),
             _slots(permit.limit_key),
@@ -88,11 +95,12 @@ class AdmissionControl:
             permit.id,
             _ms(self._catalog.timeouts.attempt_s),
             _ms(self._catalog.runs.lease_s),
-            _share(provider.max_concurrency, interactive),
-            _share(provider.requests_per_minute, interactive),
+            _share(provider.max_concurrency, interactive=interactive),
+            _share(provider.requests_per_minute, interactive=interactive),
             permit.breaker_key,
         ]
         reply = await self._redis.best_effort(lambda: self._admit(keys, arguments))
+
         decision: Admission
         decision, wait_ms, *is_clear = reply or ("go", 0)
         if is_clear and self._unhealthy.get(permit.breaker_key) == reports_before:
@@ -102,29 +110,37 @@ class AdmissionControl:
         return decision, wait_ms / 1000
 
     async def report(self, permit: Permit, health: Health, cool_s: float = 0) -> None:
+        """Record how an admitted attempt ended, and free its slot. `cool_s` is a 429's wait."""
         if health == "bad" or cool_s:
             self._mark_unhealthy(permit.breaker_key)
         is_quiet = permit.breaker_key not in self._unhealthy and permit not in self._holding_slots
         if self._is_subscribed and is_quiet and not self._returns_a_start(permit, health):
             return
+
         self._holding_slots.discard(permit)
-        breaker_key, rule = permit.breaker_key, self._catalog.breaker
+        breaker_key = permit.breaker_key
+        rule = self._catalog.breaker
         keys = [
             _breaker(breaker_key),
             _slots(permit.limit_key),
             _failures(breaker_key),
             _BREAKERS,
             _UNHEALTHY,
+            _starts(permit.limit_key),
         ]
-        keys.append(_starts(permit.limit_key))
         arguments = [
-            *(permit.id, breaker_key, health, _ms(cool_s)),
-            *(rule.failures, _ms(rule.window_s), _ms(rule.open_s)),
+            permit.id,
+            breaker_key,
+            health,
+            _ms(cool_s),
+            rule.failures,
+            _ms(rule.window_s),
+            _ms(rule.open_s),
         ]
         await self._redis.best_effort(lambda: self._report(keys, arguments))
 
     async def renew_slots(self) -> None:
-        """A slot lapses unless renewed, so a killed worker does not keep its share."""
+        """Renew this process's concurrency slots. They lapse, so a killed worker keeps none."""
         if self._holding_slots:
             await self._redis.best_effort(self._renew_slots)
 
@@ -133,13 +149,14 @@ class AdmissionControl:
         return await self._redis.best_effort(self._breakers) or {}
 
     def _returns_a_start(self, permit: Permit, health: Health) -> bool:
+        """Whether an unused permit must be given back to a requests-per-minute limit."""
         providers = self._catalog.providers
         return health == "unused" and bool(providers[permit.provider].requests_per_minute)
 
     def _mark_unhealthy(self, breaker_key: str) -> None:
         self._unhealthy[breaker_key] += 1
 
-    async def _set_subscribed(self, is_listening: bool) -> None:
+    async def _set_subscribed(self, *, is_listening: bool) -> None:
         self._is_subscribed = False
         if is_listening:
             self._unhealthy.update(await self._redis.client.smembers(_UNHEALTHY))
@@ -153,13 +170,14 @@ class AdmissionControl:
         await pipeline.execute()
 
     async def _breakers(self) -> dict[str, BreakerState]:
-        redis, now = self._redis.client, await self._now_ms()
+        redis = self._redis.client
+        now = await self._now_ms()
         since = now - _ms(self._catalog.breaker.window_s)
         states = {}
         for breaker_key in sorted(await redis.smembers(_BREAKERS)):
             open_until = float(await redis.hget(_breaker(breaker_key), "open_until") or 0)
             states[breaker_key] = BreakerState(
-                state="open" if open_until > now else "half-open" if open_until else "closed",
+                state=_state_of(open_until, now),
                 recentFailures=await redis.zcount(_failures(breaker_key), since, "+inf"),
             )
         return states
@@ -168,8 +186,17 @@ class AdmissionControl:
         return _ms(await self._redis.now())
 
 
-def _share(limit: int | None, interactive: bool) -> int:
-    """Plans leave a tenth of a provider's limit, and at least one call, to consults."""
+def _state_of(open_until: float, now: int) -> Literal["closed", "open", "half-open"]:
+    if open_until > now:
+        return "open"
+    return "half-open" if open_until else "closed"
+
+
+def _share(limit: int | None, *, interactive: bool) -> int:
+    """The part of a provider's limit that a call may use; 0 means that there is no limit.
+
+    Plans leave a tenth of it, and at least one call, to interactive calls.
+    """
     if limit is None:
         return 0
     return limit if interactive else max(1, limit - max(1, limit // 10))

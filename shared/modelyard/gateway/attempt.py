@@ -20,13 +20,17 @@ _NO_USAGE = TokenUsage(0, 0, cost_usd=0.0)
 async def make_attempt(
     catalog: Catalog, worker: str, context: CallContext, request: AttemptRequest, attempt_id: str
 ) -> Completion:
-    started_at, started_clock = time.time(), time.monotonic()
+    started_at = time.time()
+    started_clock = time.monotonic()
     sink = ProgressSink(context.ledger.note_progress)
 
     def record(
         outcome: str, error: str | None, reported: TokenUsage | None, generated: str | None
     ) -> None:
-        """With no usage `reported`, estimate it from the text `generated`; None bills nothing."""
+        """Record the attempt, with the usage `reported` or else one estimated from `generated`.
+
+        With neither, it costs nothing.
+        """
         usage = reported or (_NO_USAGE if generated is None else _estimate(request, generated))
         context.ledger.record(
             Attempt(

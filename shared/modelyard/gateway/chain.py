@@ -33,23 +33,28 @@ from modelyard.workers.registry import Unserved, WorkerRegistry
 # A shorter wait is spent in place; a longer one goes back to a queue and frees its worker slot.
 _LONGEST_WAIT_IN_PLACE_S = 1.0
 _POLL_S = 0.05
-# An attempt's id is counted, not drawn: the system's randomness costs a call to the kernel.
-_PROCESS, _ATTEMPTS = secrets.token_hex(10), itertools.count()
 _LONGEST_BACKOFF_S = 5.0
+
+# An attempt's id is a prefix and a count, because a random one would cost a call to the kernel.
+_ATTEMPT_ID_PREFIX = secrets.token_hex(10)
+_ATTEMPT_COUNTER = itertools.count()
 
 
 class _NextRung(Exception):
-    """This rung is done with; the message says why."""
+    """Raised to move on to the next rung. The message says why."""
 
 
 @dataclass(frozen=True)
 class Gateway:
+    """Takes a call down its chain, with admission, budgets, retries and fallback."""
+
     catalog: Catalog
     pool: AdapterPool
     registry: WorkerRegistry
     admission: AdmissionControl
 
     async def run(self, context: CallContext) -> CallOutcome:
+        """Try the rungs from the context's cursor on, until the call ends or is deferred."""
         cursor = context.cursor
         while cursor.rungs and cursor.rungs[0].provider != CALLER:
             try:
@@ -58,17 +63,16 @@ class Gateway:
                 cursor.skip(str(reason))
             except MergeConflict as conflict:
                 return Conflicted(str(conflict), conflict.facts)
+
         reasons = "; ".join(cursor.reasons) or None
         if reasons and cursor.met_an_unknown_price and not cursor.met_a_failure:
             return OverBudget(reasons)
         if cursor.rungs:
             use_model = cursor.rungs[0].model
             return HandedBack(None if use_model == "inline" else use_model, reasons)
-        return (
-            ChainExhausted(reasons)
-            if reasons and cursor.met_a_failure
-            else HandedBack(None, reasons)
-        )
+        if reasons and cursor.met_a_failure:
+            return ChainExhausted(reasons)
+        return HandedBack(None, reasons)
 
     async def _try_rung(self, context: CallContext, wanted: Rung) -> CallOutcome:
         me = self.pool.info
@@ -83,7 +87,7 @@ class Gateway:
             if context.time_left_s <= 0:
                 context.cursor.met_a_failure = True
                 raise _NextRung("the time ran out")
-            attempt_id = f"{_PROCESS}{next(_ATTEMPTS):x}"
+            attempt_id = f"{_ATTEMPT_ID_PREFIX}{next(_ATTEMPT_COUNTER):x}"
             permit = Permit.for_rung(self.catalog, request.rung, me, attempt_id)
             if deferred := await self._admit(context, permit):
                 return deferred
@@ -100,6 +104,7 @@ class Gateway:
         return found
 
     async def _admit(self, context: CallContext, permit: Permit) -> Deferred | None:
+        """Wait briefly to be admitted. None lets the attempt go ahead."""
         wait_until = time.monotonic() + _LONGEST_WAIT_IN_PLACE_S
         while True:
             decision, wait_s = await self.admission.admit(permit, interactive=context.interactive)
@@ -118,7 +123,7 @@ class Gateway:
     async def _try_once(
         self, context: CallContext, request: AttemptRequest, permit: Permit
     ) -> CallOutcome | None:
-        """One attempt, and what its end means for the rung. None is "try this rung again"."""
+        """Make one attempt, and decide what follows. None means that this rung is tried again."""
         health: Health = "unused"
         cool_s = 0.0
         try:
@@ -131,13 +136,13 @@ class Gateway:
             health = "good"
             return _answered(context, request, completion)
         except ProviderFailure as failure:
-            if (
-                context.passthrough and context.passthrough.has_begun
-            ):  # another answer cannot follow half of one
+            # Another answer cannot follow half of one.
+            if context.passthrough and context.passthrough.has_begun:
                 health = _health_after(failure)
                 return ChainExhausted(_reason(request, failure))
             if not context.call.edits_in_place and _adjust(request, failure):
                 return None
+
             wait_s = self._retry_wait(context.call, failure)
             if isinstance(failure, failures.RateLimited):
                 cool_s = wait_s or 0.0
@@ -148,6 +153,7 @@ class Gateway:
                 raise _NextRung(_reason(request, failure)) from None
         finally:
             await self.admission.report(permit, health, cool_s)
+
         context.cursor.retries += 1
         if wait_s > _LONGEST_WAIT_IN_PLACE_S:
             return Deferred(wait_s)
@@ -155,6 +161,7 @@ class Gateway:
         return None
 
     def _retry_wait(self, call: Call, failure: ProviderFailure) -> float | None:
+        """The seconds to wait before the same rung is tried again, or None if it is not to be."""
         rule = self.catalog.retries
         if isinstance(failure, failures.RateLimited):
             asked = rule.default_wait_s if failure.retry_after is None else failure.retry_after
@@ -164,6 +171,7 @@ class Gateway:
         return rule.connection_wait_s if isinstance(failure, failures.ConnectionFailed) else None
 
     async def _reserve(self, context: CallContext, request: AttemptRequest) -> CallOutcome | None:
+        """Reserve the attempt's largest possible cost. None lets it go ahead."""
         usd: float | None = 0.0
         if context.ledger.capped:
             size = request.byte_count()
@@ -211,7 +219,7 @@ def _adjust(request: AttemptRequest, failure: ProviderFailure) -> bool:
 
 
 def _backed_off(context: CallContext, wait_s: float) -> Deferred:
-    """Plan steps spread out as they keep meeting a limit; a consult comes straight back."""
+    """Defer a throttled call. Plan steps get growing jitter; an interactive call gets none."""
     context.cursor.throttles += 1
     spread_s = 0 if context.interactive else min(context.cursor.throttles - 1, _LONGEST_BACKOFF_S)
     return Deferred(wait_s + random.uniform(0, spread_s))

@@ -1,4 +1,4 @@
-"""A call on its way down a chain."""
+"""What the chain loop works with: a call's context, one attempt's request, and the adapters."""
 
 import math
 import time
@@ -16,7 +16,10 @@ from modelyard.providers.passthrough import Passthrough
 
 @dataclass(slots=True)
 class CallContext:
-    """With a `relay` it is a caller's own chat request that is sent, and not the prompt."""
+    """A call on its way down its chain, with its cursor, its ledger and its owner.
+
+    With a `passthrough`, the caller's own chat request is sent in place of the prompt.
+    """
 
     call: Call
     prompt: Prompt

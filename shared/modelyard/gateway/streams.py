@@ -1,6 +1,6 @@
 """Carry a streamed reply from the worker that gets it to the front-end whose caller waits for it.
 
-modelyard:chunks:PROCESS  a channel; each message is a JSON list of ticket, number, rung and events
+modelyard:chunks:PROCESS  a channel; each message is a JSON list: stream id, number, rung, events
 """
 
 import asyncio
@@ -16,7 +16,10 @@ from modelyard.storage.redis import RedisStore
 
 
 class Chunk(NamedTuple):
-    """They are numbered from 0, so that a lost one, or a step that has started over, shows."""
+    """Some whole events of a streamed reply.
+
+    Chunks are numbered from 0, so that a lost one, or a step that has started over, shows.
+    """
 
     number: int
     rung: str
@@ -24,6 +27,8 @@ class Chunk(NamedTuple):
 
 
 class StreamSubscriber:
+    """A front-end's end of the chats that workers stream to it: one queue for each stream."""
+
     def __init__(self, redis: RedisStore) -> None:
         self._redis = redis
         self._channel = f"modelyard:chunks:{secrets.token_hex(8)}"
@@ -53,7 +58,9 @@ class StreamPublisher(Passthrough):
 
     def __init__(self, chat: ChatPayload, redis: RedisStore) -> None:
         super().__init__(chat.body, self._publish if chat.stream_to else None)
-        self._address, self._redis, self._sent = chat.stream_to, redis, 0
+        self._address = chat.stream_to
+        self._redis = redis
+        self._sent = 0
 
     def details(self) -> ChatDetails:
         return ChatDetails(chunks=self._sent, reply=self.reply.decode())
