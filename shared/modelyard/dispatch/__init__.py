@@ -1,1 +1,1 @@
-"""TODO."""
+"""Dispatchers, which carry steps to executors: by Celery in a cluster, or within one process."""

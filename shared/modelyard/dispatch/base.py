@@ -1,4 +1,4 @@
-"""TODO."""
+"""The interface of a dispatcher, and the messages that it is given."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ class StepMessage:
 
 @dataclass(frozen=True)
 class PhaseRef:
+    """A phase's ids and its number of steps, which is what it takes to open or close its chord."""
+
     run_id: str
     id: str
     size: int

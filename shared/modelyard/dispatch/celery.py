@@ -30,6 +30,8 @@ log = structlog.get_logger()
 
 
 class CeleryDispatcher(Dispatcher):
+    """Publishes each step to the queue of the workers that can take it, from background threads."""
+
     def __init__(self, app: Celery, registry: WorkerRegistry) -> None:
         self.app = app
         self._registry = registry
@@ -73,7 +75,7 @@ class CeleryDispatcher(Dispatcher):
             )
 
     def warm_up(self) -> None:
-        """Celery loads most of itself, and connects, on first use."""
+        """Load Celery and connect now, which would otherwise delay the first step."""
 
         def connect() -> None:
             self.app.backend  # noqa: B018
@@ -93,9 +95,8 @@ class CeleryDispatcher(Dispatcher):
         rung = self._registry.first_served(message.rungs, requirements)
         calls_no_model = not message.rungs
         if (rung or calls_no_model) and (workers := self._registry.serving(rung, requirements)):
-            if rung and any(
-                each.owner is None and rung.provider in each.providers for each in workers
-            ):
+            shared = [worker for worker in workers if worker.owner is None]
+            if rung and any(rung.provider in worker.providers for worker in shared):
                 return celery_app.provider_queue(rung.provider)
             # A user's own host comes before a shared one.
             own = [worker for worker in workers if worker.owner]

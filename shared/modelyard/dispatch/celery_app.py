@@ -13,10 +13,11 @@ RUN_STEP = "modelyard.run_step"
 CLOSE_PHASE = "modelyard.close_phase"
 
 COMMON_QUEUE = "modelyard"
-# What runs no prompt, so that every worker may take it, one user's own too.
+# For tasks that run no prompt, so that every worker may take them, even one that has an owner.
 PHASES_QUEUE = "modelyard.phases"
 # On Redis, a lower number is taken first.
-INTERACTIVE, BULK = 0, 9
+INTERACTIVE = 0
+BULK = 9
 
 
 def provider_queue(provider: str) -> str:
@@ -36,6 +37,8 @@ class StepFailed(Exception):
 
 
 class ChordBackend(RedisBackend):
+    """Celery's Redis result backend, changed so that a failed step still counts in its chord."""
+
     def on_chord_part_return(
         self, request: Any, state: str, result: Any, *more: Any, **options: Any
     ) -> None:
@@ -68,7 +71,7 @@ def create_celery(redis_url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_transport_options={
-            # The sweep stands in for it, and an ack that outlives its connection ends the worker.
+            # The sweep does the redelivery, and an ack that outlives its connection ends a worker.
             "ack_emulation": False,
             "priority_steps": [INTERACTIVE, BULK],
             "socket_timeout": 5,
@@ -79,7 +82,7 @@ def create_celery(redis_url: str) -> Celery:
         redis_socket_timeout=5,
         redis_socket_connect_timeout=2,
         result_backend_thread_safe=True,
-        # A chord that Redis has lost is closed by the sweep, so nothing is gained by insisting.
+        # A chord that Redis has lost is closed by the sweep, so nothing is gained by more retries.
         result_backend_transport_options={"retry_policy": {"max_retries": 1}},
         result_chord_expires=86400,
     )
