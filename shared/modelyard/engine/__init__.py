@@ -1,1 +1,1 @@
-"""TODO."""
+"""The durable engine: runs and their steps in SQL, with leases, scheduling and repair."""

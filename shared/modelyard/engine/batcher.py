@@ -5,11 +5,14 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from modelyard.base.errors import Unavailable
 
-_LARGEST = 100
+_MAX_BATCH = 100
 
 
 class WriteBatcher[Item, Result]:
-    """Writes an item at once. Those with its key that come meanwhile go together next."""
+    """Batches writes by key, without delaying an item that comes alone.
+
+    The first item is written at once. Those with its key that come meanwhile form the next batch.
+    """
 
     def __init__(self, write: Callable[[list[Item]], Awaitable[Sequence[Result]]]) -> None:
         self._write = write
@@ -23,15 +26,17 @@ class WriteBatcher[Item, Result]:
     def add(self, key: str, item: Item) -> asyncio.Future[Result]:
         if key not in self._waiting:
             self._waiting[key] = []
-            self._tasks.add(task := asyncio.create_task(self._write_all(key)))
+            task = asyncio.create_task(self._write_all(key))
+            self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-        self._waiting[key].append((item, result := asyncio.get_running_loop().create_future()))
+        result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting[key].append((item, result))
         return result
 
     async def _write_all(self, key: str) -> None:
         waiting = self._waiting[key]
-        while batch := waiting[:_LARGEST]:
-            del waiting[:_LARGEST]
+        while batch := waiting[:_MAX_BATCH]:
+            del waiting[:_MAX_BATCH]
             await self._write_batch(batch)
         del self._waiting[key]
 

@@ -41,7 +41,7 @@ _CLAIM = (
     .where(_THESE_STEPS, steps.c.status == "queued")
     .where(func.coalesce(steps.c.phase_id, "") == bindparam("phase"))
     .values(status="running", due_at=NOW + bindparam("lease_s"))
-    .values(lease_token=bindparam("stem", type_=String) + cast(steps.c.position, String))
+    .values(lease_token=bindparam("token_prefix", type_=String) + cast(steps.c.position, String))
     .returning(
         *steps.c["id", "phase_id", "lease_token", "work", "cursor", "needs", "state", "supplied"]
     )
@@ -81,7 +81,8 @@ def claim(
 ) -> list[ClaimResult]:
     """Claim the steps that some messages of one run name, and give a result for each message."""
     run_id = messages[0].run_id
-    if len(messages) > 1:  # or two holders of several steps could each wait for one of the other's
+    # Without the run's lock, two claims of several steps could deadlock on each other's rows.
+    if len(messages) > 1:
         unit.lock_run(run_id)
     if (row := unit.sql.execute(_RUN_TO_CLAIM_FROM, {"run": run_id}).first()) is None:
         return [Settled("pruned")] * len(messages)
@@ -109,7 +110,7 @@ def _take(unit: UnitOfWork, messages: Sequence[StepMessage]) -> list[AnyRow]:
     options = {
         "run": messages[0].run_id,
         "lease_s": unit.limits.lease_s,
-        "stem": secrets.token_hex(12),
+        "token_prefix": secrets.token_hex(12),
     }
     taken: list[AnyRow] = []
     for phase_id in {message.phase_id for message in messages}:

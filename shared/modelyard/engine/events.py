@@ -21,7 +21,7 @@ _EVENTS = TypeAdapter(list[RunEvent])
 
 
 class Listeners:
-    """The waiters in this process."""
+    """Hands each run's events to those in this process who wait on that run."""
 
     def __init__(self) -> None:
         self._queues: dict[str, set[asyncio.Queue[RunEvent]]] = defaultdict(set)
@@ -45,7 +45,7 @@ class Listeners:
 
 
 class EventStream:
-    """Events between the processes of a cluster: one writer and one reader in each."""
+    """Carries events between a cluster's processes, through a Redis stream."""
 
     def __init__(self, redis: RedisStore) -> None:
         self._redis = redis
@@ -73,8 +73,8 @@ class EventStream:
         while True:
             try:
                 position = position or f"{int(await self._redis.call(self._now_ms)) - 1}-0"
-                for id, entry in await self._read_after(position):
-                    position = id
+                for entry_id, entry in await self._read_after(position):
+                    position = entry_id
                     listeners.deliver(_EVENTS.validate_json(entry["events"]))
             except Unavailable:
                 position = None

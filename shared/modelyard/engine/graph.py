@@ -1,4 +1,4 @@
-"""The shape of a set of steps: their depths, or the cycle that leaves them without any."""
+"""Sort steps into layers by their dependencies, and report a cycle."""
 
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -8,8 +8,9 @@ from modelyard.base.errors import InvalidRequest
 
 def layers(needs: Mapping[str, Sequence[str]]) -> list[list[str]]:
     """Ids by depth, each layer in the order given. Ids that are not keys count as done."""
-    order = {id: position for position, id in enumerate(needs)}
-    sorter = TopologicalSorter({id: [n for n in needs[id] if n in order] for id in order})
+    order = {step_id: position for position, step_id in enumerate(needs)}
+    graph = {step_id: [each for each in needs[step_id] if each in order] for step_id in order}
+    sorter = TopologicalSorter(graph)
     try:
         sorter.prepare()
     except CycleError as error:
@@ -18,6 +19,7 @@ def layers(needs: Mapping[str, Sequence[str]]) -> list[list[str]]:
         raise InvalidRequest(
             f"the plan has a cycle: {' -> '.join(shown)}; remove one of these dependencies"
         ) from None
+
     found = []
     while layer := sorted(sorter.get_ready(), key=order.__getitem__):
         found.append(layer)

@@ -37,12 +37,14 @@ def record_attempts(
 
     It can be repeated, and needs no lease: a fenced worker's calls were paid for too.
     """
-    by_id, rows = {}, []
+    by_id = {}
+    rows = []
     for step_id, attempts in by_step:
         for attempt in attempts:
             if attempt.id not in by_id:
                 by_id[attempt.id] = attempt
                 rows.append(attempt.model_dump() | {"run_id": run.id, "step_id": step_id})
+
     new = [by_id[attempt_id] for attempt_id in insert_attempts(unit.sql, rows)]
     usage = UsageTotals.of(new)
     run.cost_usd += usage.cost_usd
@@ -79,12 +81,14 @@ def reserve(
     if (run := unit.lock_run(lease.run_id)) is None:
         return Deferred(0)
     record_attempts(unit, run, [(lease.step_id, attempts)])
+
     freed = _key(lease) | {
         "reserved_usd": 0.0,
         "cursor": lease.cursor.model_dump(exclude_defaults=True),
     }
     if not unit.sql.execute(_UPDATE_LEASED, freed).rowcount:
         return Deferred(0)
+
     refusal = check_budgets(unit.sql, run, monthly_budget, usd)
     if usd and not refusal:
         unit.sql.execute(_UPDATE_LEASED, _key(lease) | {"reserved_usd": usd})
@@ -140,6 +144,7 @@ def _requeue(
     if (run := unit.lock_run(lease.run_id)) is None:
         return False
     record_attempts(unit, run, [(lease.step_id, attempts)])
+
     queued = UNCLAIMED | {
         "status": "queued",
         "queued_at": run.now + wait_s,

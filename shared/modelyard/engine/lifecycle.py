@@ -36,8 +36,8 @@ from modelyard.storage.database import AnyRow
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
 
-# The idempotency key of a run that identical requests share. No caller's key has a tab in it.
-_DUPLICATE_KEY = "twin\t"
+# For the idempotency key of a run that identical requests share. No caller's key contains "\t".
+_DUPLICATE_KEY_PREFIX = "twin\t"
 
 _INSERT_RUN = upsert(
     runs,
@@ -87,7 +87,7 @@ def submit(unit: UnitOfWork, spec: RunSpec, options: SubmitOptions) -> str:
     """Store a run and queue its first steps, unless its key has already started one."""
     deadline_s = options.deadline_s or unit.limits.deadline_s
     if options.deduplicate and options.idempotency_key is None:
-        options = replace(options, idempotency_key=f"{_DUPLICATE_KEY}{options.request_hash}")
+        options = replace(options, idempotency_key=f"{_DUPLICATE_KEY_PREFIX}{options.request_hash}")
     row = unit.sql.execute(
         _INSERT_RUN[unit.sql.dialect.name],
         {
@@ -108,6 +108,7 @@ def submit(unit: UnitOfWork, spec: RunSpec, options: SubmitOptions) -> str:
     if row is None:
         # An identical run that has just ended has given up its key.
         return earlier_submission(unit.sql, options) or submit(unit, spec, options)
+
     run = RunRow(*row)
     texts = {"run_id": run.id, "context": spec.context, "input": spec.input.model_dump(mode="json")}
     unit.sql.execute(_INSERT_TEXTS, texts)
@@ -153,6 +154,7 @@ def advance_if_idle(unit: UnitOfWork, run: RunRow) -> None:
     this_run = {"run": run.id}
     if run.steps_total > 1 and unit.sql.scalar(_AN_OPEN_PHASE, this_run):
         return
+
     rows = unit.sql.execute(_SETTLED_STEPS, this_run).all()
     match _ask_workflow(unit, run, rows):
         case AddSteps(more):
@@ -189,6 +191,7 @@ def stop(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | Non
         .where(phases.c.run_id == run.id, _IS_OPEN)
         .values(closed_by="stop", unsettled=0, due_at=None)
     )
+
     if (result := _partial_result(unit, run, error)) is not None:
         unit.sql.execute(STORE_RESULT, {"run": run.id, "result": result})
     _end(unit, run, status, error)
@@ -223,7 +226,8 @@ def _ask_workflow(
     unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]
 ) -> AddSteps | RunOutcome[Json]:
     """What the workflow says follows, with any result in its stored form."""
-    workflow, history = unit.workflows[run.kind], _load_history(unit, run, rows)
+    workflow = unit.workflows[run.kind]
+    history = _load_history(unit, run, rows)
     try:
         decision = workflow.advance(history)
         if isinstance(decision, RunOutcome) and decision.result is not None:
@@ -241,7 +245,7 @@ def _end(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | Non
     run.error = error.model_dump() if error else None
     run.steps_settled = run.steps_total
     run.finished_at = None if status == "waiting" else run.now
-    if (run.idempotency_key or "").startswith(_DUPLICATE_KEY):
+    if (run.idempotency_key or "").startswith(_DUPLICATE_KEY_PREFIX):
         run.idempotency_key = None
     unit.announce(run, "run", status)
 
@@ -251,12 +255,13 @@ def _add_steps(
 ) -> None:
     """Add steps whose other dependencies, if they have any, have already settled."""
     by_depth = enumerate(layers({spec.id: spec.needs for spec in specs}), first_depth)
-    depths = {id: depth for depth, layer in by_depth for id in layer}
+    depths = {step_id: depth for depth, layer in by_depth for step_id in layer}
     phase_ids = open_phases(unit, run, depths)
     dependents = defaultdict(list)
     for spec in specs:
         for needed in spec.needs:
             dependents[needed].append(spec.id)
+
     rows = []
     for position, spec in enumerate(specs, first_position):
         unmet = sum(needed in depths for needed in spec.needs)

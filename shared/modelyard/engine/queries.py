@@ -43,7 +43,7 @@ class Exchange(NamedTuple):
 
 
 class RunReader:
-    """Runs as their callers see them. An `owner` of None is an admin, who sees everybody's."""
+    """Reads runs for their callers. An `owner` of None is an admin, who sees everybody's."""
 
     def __init__(self, database: Database) -> None:
         self._read = database.read

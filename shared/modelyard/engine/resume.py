@@ -24,6 +24,7 @@ def resume(unit: UnitOfWork, run_id: str, given: ResumeInput) -> None:
         raise NotFound(f"there is no run {run_id}")
     if run.status == "succeeded":
         raise Conflict(f"run {run_id} has succeeded, so there is nothing to resume")
+
     columns = steps.c["id", "status", "depth", "needs", "after_any", "supplied"]
     rows = unit.sql.execute(select(*columns).where(steps.c.run_id == run_id)).all()
     unanswered = {row.id: row for row in rows if row.status not in (*UNSETTLED, "succeeded")}
@@ -31,6 +32,7 @@ def resume(unit: UnitOfWork, run_id: str, given: ResumeInput) -> None:
     _check_ids([*outputs, *given.context], rows, unanswered)
     if not unanswered and run.status not in ACTIVE:
         raise Conflict(f"run {run_id} has no step to retry; start a new run")
+
     for step_id, output in outputs.items():
         result = StepResult(model=SUPPLIED_BY, output=output).model_dump(exclude_defaults=True)
         supplied = {"run": run_id, "step": step_id, "status": "succeeded", "result": result}
@@ -38,6 +40,7 @@ def resume(unit: UnitOfWork, run_id: str, given: ResumeInput) -> None:
     for step_id, context in given.context.items():
         added = paragraphs(unanswered[step_id].supplied, context)
         unit.sql.execute(UPDATE_STEP, {"run": run_id, "step": step_id, "supplied": added})
+
     reopened = [row for row in unanswered.values() if row.id not in outputs]
     run.steps_settled -= len(reopened)
     _restart(unit, run, given.max_cost_usd)
@@ -88,13 +91,15 @@ def _reopen(
 ) -> None:
     # A chord that has fired cannot fire again, so reopened steps get new ones.
     phase_ids = open_phases(unit, run, {row.id: row.depth for row in reopened})
-    outstanding = {row.id for row in (*reopened, *unsettled)}
-    unmet = {row.id: len(outstanding.intersection(row.needs)) for row in (*reopened, *unsettled)}
+    outstanding = [*reopened, *unsettled]
+    outstanding_ids = {row.id for row in outstanding}
+    unmet = {row.id: len(outstanding_ids.intersection(row.needs)) for row in outstanding}
     # A step that a workflow added later is not yet among the dependents of those that it needs.
     dependents = defaultdict(list)
-    for row in (*reopened, *unsettled):
+    for row in outstanding:
         for needed in row.needs:
             dependents[needed].append(row.id)
+
     cursors = _fresh_cursors(unit, run)
     unit.sql.execute(
         UPDATE_STEP.values(executor_id=run.executor_id, result=None, lost_leases=0, times_sent=1),
@@ -111,6 +116,7 @@ def _reopen(
             for row in reopened
         ],
     )
+
     # A step that takes any outcome has counted the old one, and must now wait for the new.
     for row in unsettled:
         if row.after_any and row.status == "pending":

@@ -25,7 +25,7 @@ from modelyard.storage.tables import phases, steps
 REPUBLISH_AFTER_S = 3.0
 CALLBACK_GRACE_S = 5.0
 
-UNCLAIMED = {"lease_token": None, "due_at": None, "reserved_usd": 0.0}
+UNCLAIMED = frozendict(lease_token=None, due_at=None, reserved_usd=0.0)
 HAS_LEASE = steps.c.lease_token == bindparam("token")
 
 _IN_WINDOW = (
@@ -80,11 +80,13 @@ def open_phases(unit: UnitOfWork, run: RunRow, depths: Mapping[str, int]) -> dic
     unit.sql.execute(
         insert(phases).values(run_id=run.id, opened_at=run.now),
         [
-            {"id": id, "number": depth, "size": sizes[depth], "unsettled": sizes[depth]}
-            for depth, id in ids.items()
+            {"id": phase_id, "number": depth, "size": sizes[depth], "unsettled": sizes[depth]}
+            for depth, phase_id in ids.items()
         ],
     )
-    unit.outbox.opened += [PhaseRef(run.id, id, sizes[depth]) for depth, id in ids.items()]
+    unit.outbox.opened += [
+        PhaseRef(run.id, phase_id, sizes[depth]) for depth, phase_id in ids.items()
+    ]
     return ids
 
 
@@ -112,6 +114,7 @@ def settle(
 def _settle(
     unit: UnitOfWork, run: RunRow, step_id: str, token: str, outcome: StepOutcome
 ) -> list[AnyRow]:
+    """Settle one step, and return its row with those that it blocks; none if its lease is lost."""
     status, result = outcome.status, outcome.result
     end = {"status": status, "result": result.model_dump(exclude_defaults=True), **UNCLAIMED}
     if outcome.resume_at:
@@ -119,6 +122,7 @@ def _settle(
     key = {"run": run.id, "step": step_id, "token": token}
     if (step := unit.sql.execute(_SETTLE, key | end).first()) is None:
         return []
+
     blocked = _update_dependents(unit, step)
     unit.outbox.to_report += [message_for(row) for row in blocked if row.phase_id]
     run.steps_settled += 1 + len(blocked)

@@ -71,6 +71,6 @@ class StepStore:
         )
 
     async def _write[T](self, lease: Lease, work: Callable[[UnitOfWork], T]) -> T:
-        """Write what has been paid for, and so is worth waiting out a database restart."""
+        """Write for a lease, and wait out a database restart: the work has been paid for."""
         priority = priority_of(interactive=lease.interactive)
         return await retry_on_outage(lambda: self._transactions.run(work, priority))

@@ -37,7 +37,10 @@ _MARK_ALIVE = upsert(
 
 
 class Sweeper:
-    """Makes the repairs. An orphan is a run whose embedded process has gone."""
+    """Finds and makes the sweep's repairs, and prunes old runs.
+
+    An orphan is a run whose embedded process has gone.
+    """
 
     def __init__(self, transactions: Transactions, *, adopts_all_orphans: bool) -> None:
         self._transactions = transactions
@@ -96,12 +99,14 @@ def find_repairs(
         )
         if adoptable:
             orphans = orphans.where(runs.c.id.in_(adoptable))
-        repairs += [partial(_adopt, run_id=id) for id in unit.sql.scalars(orphans)]
+        repairs += [partial(_adopt, run_id=run_id) for run_id in unit.sql.scalars(orphans)]
     if reaps:
         lapsed = select(steps.c.run_id).distinct().where(_is_due(unit, "running"))
-        repairs += [partial(_reap, run_id=id) for id in unit.sql.scalars(lapsed)]
+        repairs += [partial(_reap, run_id=run_id) for run_id in unit.sql.scalars(lapsed)]
+
     overdue = active.where(runs.c.deadline_at < NOW)
-    repairs += [partial(_end_overdue, run_id=id) for id in unit.sql.scalars(overdue)]
+    repairs += [partial(_end_overdue, run_id=run_id) for run_id in unit.sql.scalars(overdue)]
+
     forgotten = (
         select(phases.c.run_id, phases.c.id)
         .join(runs)
@@ -141,6 +146,7 @@ def _is_due(unit: UnitOfWork, status: str, by: ColumnElement[float] = NOW) -> Co
 
 
 def _adopt(unit: UnitOfWork, run_id: str) -> None:
+    """Take over an orphaned run, unless its executor has come back."""
     run = unit.lock_run(run_id)
     if run is None or run.status not in ACTIVE:
         return
@@ -159,6 +165,7 @@ def _adopt(unit: UnitOfWork, run_id: str) -> None:
 
 
 def _reap(unit: UnitOfWork, run_id: str) -> None:
+    """Requeue a run's steps whose leases have lapsed, or fail those that must not run again."""
     if (run := unit.lock_run(run_id)) is None:
         return
     lapsed = unit.sql.execute(
@@ -179,7 +186,8 @@ def _reap(unit: UnitOfWork, run_id: str) -> None:
             if step.phase_id:
                 unit.outbox.to_report.append(message_for(step))
             continue
-        # Steps that keep dying together are spread out, so that the guilty one dies alone.
+
+        # Steps that keep dying together are spread out, so that the one at fault dies alone.
         wait_s = random.uniform(0, unit.limits.lease_s * (lost - 2)) if lost > 2 else -1
         queued = {
             "status": "queued",

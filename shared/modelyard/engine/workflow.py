@@ -151,7 +151,9 @@ type AnyWorkflow = Workflow[Any, Any, Any]
 
 def _attachment(step: SettledStep) -> Attachment:
     result = step.result
-    title = f"Output of task {step.id}" + (f" ({step.title})" if step.title else "")
+    title = f"Output of task {step.id}"
+    if step.title:
+        title += f" ({step.title})"
     if result.cut_short:
         title += ", which stopped at its token limit"
     return Attachment(title, result.output or "", caveats=tuple(result.concerns))
