@@ -19,7 +19,7 @@ from modelyard.workspace.worktrees import TreeInUse, Worktree
 
 
 class AgentRunner(ModelAdapter):
-    """What the chain loop is given for an agent's rung. Each attempt gets a fresh workspace."""
+    """Presents an agent to the chain loop as a model adapter. Each attempt gets a workspace."""
 
     def __init__(self, agent: Agent, machine: Machine, call: Call, default_limit_s: float) -> None:
         self._agent = agent

@@ -30,6 +30,8 @@ log = structlog.get_logger()
 
 
 class _Running(NamedTuple):
+    """A step that is being run here, with its lease."""
+
     lease: Lease
     task: asyncio.Task[StepAction]
 

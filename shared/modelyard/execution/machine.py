@@ -15,18 +15,25 @@ from modelyard.workspace.worktrees import Worktrees
 
 
 class Machine:
+    """This machine's agent CLIs, registered repositories and worktrees.
+
+    It has no CLIs and no repositories unless its worker has an owner or is shared.
+    """
+
     def __init__(self, catalog: Catalog, settings: Settings, options: WorkerOptions) -> None:
         self.allows_repos = bool(options.owner or options.shared)
         if options.owner and options.shared:
             raise ConfigError("a worker is either one user's or shared; drop --owner or --share")
         if options.repos and not self.allows_repos:
             raise ConfigError("say whose steps may use --repo: add --owner USER, or --share")
+
         self.id = settings.ensure_host_id() if self.allows_repos else ""
         try:
             self.repos = sorted({str(repository_at(path.expanduser())) for path in options.repos})
         except InvalidRequest as error:
             raise ConfigError(f"--repo: {error}") from None
         self.worktrees = Worktrees(settings.home)
+
         self.clis = {
             name: CliAgent(provider, provider.cli)
             for name, provider in catalog.providers.items()
@@ -45,7 +52,10 @@ class Machine:
         await asyncio.to_thread(self.worktrees.remove_leftovers)
 
     def folder_of(self, location: RepoLocation) -> Path:
-        """A permitted path has no symlink in it, so one that has gained a link leads elsewhere."""
+        """A repository's folder, checked to be still the one that was registered.
+
+        A registered path has no symlink in it, so one that has gained a link leads elsewhere.
+        """
         folder = Path(location.repo)
         if folder.resolve() != folder or not (folder / ".git").exists():
             raise failures.CallerFault(f"{folder} is no longer the repository that was registered")

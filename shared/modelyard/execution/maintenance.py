@@ -9,7 +9,10 @@ from modelyard.execution.executor import Executor
 
 
 class Maintenance:
-    """Renews this process's leases, and sweeps as far as its own health lets it judge others'."""
+    """Renews this process's leases, and runs the sweep.
+
+    It ends others' lapsed leases only while its own heartbeat has been steady.
+    """
 
     def __init__(self, executor: Executor, sweeper: Sweeper) -> None:
         self._executor = executor

@@ -20,6 +20,8 @@ from modelyard.providers.openai_chat import OpenAIChatAdapter
 
 
 class ProviderPool:
+    """This process's HTTP endpoints, local server and agent CLIs. `info` describes them."""
+
     def __init__(
         self, catalog: Catalog, settings: Settings, options: WorkerOptions, name: str
     ) -> None:
@@ -49,7 +51,7 @@ class ProviderPool:
             self.info = self._describe()
 
     async def reread_keys(self) -> set[str]:
-        """Returns the providers that have come within reach."""
+        """Read the keys again, and return the providers that have newly become callable."""
         before = set(self.endpoints)
         await asyncio.to_thread(self._read_keys)
         self.info = self._describe()
@@ -85,16 +87,19 @@ class ProviderPool:
         )
 
     def _read_keys(self) -> None:
-        endpoints, sources = {}, {}
+        endpoints = {}
+        sources = {}
         for name, provider in self._catalog.providers.items():
             if self._is_chosen(name) and name != LOCAL and provider.enabled and provider.base_url:
                 key = self._keys.find(provider)
                 if key.secret or not provider.api_key_env:
                     endpoints[name] = Endpoint(provider, provider.base_url, key.secret)
                     sources[name] = key.source
-        self.endpoints, self._key_sources = endpoints, sources
+        self.endpoints = endpoints
+        self._key_sources = sources
 
     def _check_chosen(self, chosen: Collection[str]) -> None:
+        """Refuse to start with a provider that was asked for by name, and cannot be served."""
         providers = self._catalog.providers
         for name in chosen:
             if (asked := providers.get(name)) is None:

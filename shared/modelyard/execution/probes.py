@@ -50,6 +50,7 @@ async def _check(catalog: Catalog, pool: ProviderPool, name: str) -> list[CheckR
         else:
             remedy = f"check the network, and base_url under [providers.{name}]"
         return [CheckResult(subject=name, status="error", detail=str(failure), remedy=remedy)]
+
     if listed is None:
         detail = "reachable; it does not list its models, so neither they nor the key were checked"
         return [CheckResult(subject=name, status="ok", detail=detail)]
@@ -58,17 +59,19 @@ async def _check(catalog: Catalog, pool: ProviderPool, name: str) -> list[CheckR
     retired = sorted(known_ids(catalog, name) - set(ids))
     return [
         CheckResult(subject=name, status="ok", detail=f"reachable; lists {count}"),
-        *(_retired(catalog, name, id, ids) for id in retired),
+        *(_retired(catalog, name, model, ids) for model in retired),
     ]
 
 
-def _retired(catalog: Catalog, name: str, id: str, listed: list[str]) -> CheckResult:
-    aliases = [alias for alias, target in catalog.providers[name].aliases.items() if target == id]
+def _retired(catalog: Catalog, name: str, model: str, listed: list[str]) -> CheckResult:
+    aliases = [
+        alias for alias, target in catalog.providers[name].aliases.items() if target == model
+    ]
     where = f"set {aliases[0]} under [providers.{name}.aliases]" if aliases else "change its chain"
-    hint = f"; {suggest(id, listed)}" if listed else ""
+    hint = f"; {suggest(model, listed)}" if listed else ""
     return CheckResult(
         subject=name,
         status="warning",
-        detail=f"no longer lists {id}",
+        detail=f"no longer lists {model}",
         remedy=f"{where} in the config file{hint}",
     )
