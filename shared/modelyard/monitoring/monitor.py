@@ -40,7 +40,7 @@ class QueueDepth:
 
 @dataclass(frozen=True)
 class ClusterState:
-    """What only Redis knows."""
+    """The live workers and the breakers, which only Redis knows."""
 
     workers: list[WorkerInfo]
     breakers: dict[str, BreakerState]
@@ -58,7 +58,7 @@ class Metrics:
 
 @dataclass(frozen=True)
 class Monitor:
-    """Answers from SQL and Redis, so that every replica says the same."""
+    """Reads health, statistics and metrics from SQL and Redis, so that every replica agrees."""
 
     database: Database
     redis: RedisStore
