@@ -33,7 +33,7 @@ class AppConfig:
 class ProcessRole:
     """How a process is to behave."""
 
-    # Only a process that stays up prunes old runs, and adopts those whose own process has gone.
+    # Only a long-lived process prunes old runs, and adopts those whose own process has gone.
     long_lived: bool = False
     # Whether its one caller is the user of this machine, who may name any repository on it.
     trusts_local_paths: bool = False

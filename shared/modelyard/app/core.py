@@ -81,7 +81,8 @@ def build_core(
     executor_id: str = _CLUSTER,
     long_lived: bool,
 ) -> Core:
-    catalog, is_shared = config.catalog, not config.settings.is_embedded
+    catalog = config.catalog
+    is_shared = not config.settings.is_embedded
     workflows = build_workflows(config.router)
     transactions = Transactions(storage.database, executor_id, catalog.runs, workflows, dispatcher)
     return Core(

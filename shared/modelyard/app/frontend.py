@@ -42,7 +42,8 @@ class Frontend:
     def open_chats(self) -> Completions:
         """Start serving chats. In a cluster, it calls the providers that it has keys for itself."""
         core, config = self.core, self.core.config
-        chunks, pool = StreamSubscriber(core.storage.redis), self.pool
+        chunks = StreamSubscriber(core.storage.redis)
+        pool = self.pool
         if pool is None:
             pool = open_pool(config, WorkerOptions(), self.name, core.stack)
             core.tasks.spawn(core.admission.keep_listening())
@@ -62,7 +63,8 @@ class Frontend:
 
 @asynccontextmanager
 async def open_frontend(config: AppConfig, role: ProcessRole) -> AsyncIterator[Frontend]:
-    name, listeners = new_process_name(), Listeners()
+    name = new_process_name()
+    listeners = Listeners()
     async with AsyncExitStack() as stack:
         presence = None
         if redis_url := config.settings.redis_url:
@@ -86,7 +88,8 @@ async def _embed(
 ) -> tuple[Core, Presence]:
     """Make this process its own cluster. Its CLIs and repositories are the admin's."""
     pool = open_pool(config, WorkerOptions(repos=role.repos, owner=ADMIN.name), name, stack)
-    storage, dispatcher = await open_storage(config, stack), LocalDispatcher()
+    storage = await open_storage(config, stack)
+    dispatcher = LocalDispatcher()
     core = build_core(
         config, stack, storage, dispatcher, executor_id=name, long_lived=role.long_lived
     )
