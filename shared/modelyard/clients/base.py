@@ -1,4 +1,4 @@
-"""What the two clients have in common."""
+"""The interface of a client, and how to wait for a run through one."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -24,7 +24,7 @@ class Client(Protocol):
     ) -> Response: ...
 
     def events(self, run_id: str) -> AsyncGenerator[RunEvent]:
-        """The run's state, then its events, until it stops moving."""
+        """The run's state, then its events, for as long as it is active."""
 
 
 async def wait_for(
@@ -33,7 +33,7 @@ async def wait_for(
     timeout_s: float | None,
     on_event: Callable[[RunEvent], Awaitable[None]] | None = None,
 ) -> RunView:
-    """The run, once it has stopped moving or the time is up."""
+    """The run, once it is no longer active or the time is up."""
     if timeout_s != 0:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s), aclosing(client.events(run_id)) as events:
@@ -44,6 +44,6 @@ async def wait_for(
 
 
 def raise_if_refused(run: RunView) -> None:
-    """A run that a budget stopped before it could answer is a refusal, not a result."""
+    """Raise `BudgetExceeded` for a run that a budget stopped before it could answer."""
     if run.status == "failed" and run.error and run.error.code == BudgetExceeded.code:
         raise BudgetExceeded(f"{run.error.message} (run {run.id})")

@@ -17,6 +17,8 @@ _RECONNECTS = 30
 
 
 class HttpClient:
+    """A client that sends each operation to a team server, and raises its errors here."""
+
     def __init__(self, url: str, token: str | None) -> None:
         if token is None:
             raise ConfigError(
@@ -54,7 +56,7 @@ class HttpClient:
             raise self._error_in(reply) from None
 
     async def events(self, run_id: str) -> AsyncGenerator[RunEvent]:
-        """Reconnects, so that a wait outlasts a deploy."""
+        """The run's state, then its events. It reconnects, so that a wait outlasts a deploy."""
         failures = 0
         while True:
             try:
@@ -65,13 +67,15 @@ class HttpClient:
                             raise self._error_in(reply)
                         async for line in reply.aiter_lines():
                             if line.startswith("data:"):
-                                failures, event = 0, RunEvent.model_validate_json(line[5:])
+                                event = RunEvent.model_validate_json(line.removeprefix("data:"))
+                                failures = 0
                                 yield event
                                 if event.type == "run" and event.status not in ACTIVE:
                                     return
                 raise Unavailable(f"{self._url} closed the event stream")
             except Unavailable as error:
-                if (failures := failures + 1) > _RECONNECTS:
+                failures += 1
+                if failures > _RECONNECTS:
                     raise Unavailable(f"{error}; run {run_id} goes on without us") from None
             await asyncio.sleep(1)
 
