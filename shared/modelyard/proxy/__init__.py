@@ -1,1 +1,1 @@
-"""TODO."""
+"""The OpenAI-compatible chat proxy: parse a request, route it, and pass its reply through."""

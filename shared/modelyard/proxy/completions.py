@@ -26,7 +26,7 @@ _MOST_CACHED_ROUTES = 1000
 
 
 class Reply(NamedTuple):
-    """`body` is empty if the reply was streamed."""
+    """A chat's reply, and the rung that gave it. `body` is empty if the reply was streamed."""
 
     rung: str
     body: bytes
@@ -63,6 +63,7 @@ class Completions:
     async def complete(
         self, caller: Caller, request: ChatRequest, call: Call, sink: StreamSink | None
     ) -> Reply:
+        """Serve a routed chat. With a `sink`, its reply is streamed there."""
         ledger = ChatLedger(self._usage, caller, request.max_cost_usd)
         passthrough = Passthrough(request.body, sink)
         if ledger.capped and request.body.get("models"):
@@ -73,6 +74,7 @@ class Completions:
             )
         if ledger.capped or request.effort:
             call = self._with_token_limit(request, call)
+
         context = CallContext(
             call=call,
             prompt=_NO_PROMPT,
@@ -85,6 +87,7 @@ class Completions:
         while isinstance(outcome := await self._in_this_process(context, ledger), Deferred):
             if reply := await self._on_a_worker(context, passthrough, ledger):
                 return reply
+
         if isinstance(outcome, Answered):
             return Reply(outcome.model, passthrough.reply)
         if isinstance(outcome, OverBudget):
@@ -92,7 +95,10 @@ class Completions:
         raise CompletionFailed(outcome.reason or "no model may take this request", ledger.attempts)
 
     def _with_token_limit(self, request: ChatRequest, call: Call) -> Call:
-        """An effort asks for a limit, and a budget cannot be held without one."""
+        """The call with its output limit. A request that has none is given its effort's limit.
+
+        An effort implies a limit, and a budget cannot be held without one.
+        """
         if (limit := request.max_tokens) is None:
             limit = self._router.catalog.level(request.effort or "xhigh").max_tokens
             request.body.pop("max_completion_tokens", None)
@@ -100,11 +106,13 @@ class Completions:
         return call.model_copy(update={"max_tokens": limit * (request.body.get("n") or 1)})
 
     async def _in_this_process(self, context: CallContext, ledger: ChatLedger) -> CallOutcome:
-        """Waits out each rung's limits, so it is only deferred for a rung that a worker serves."""
-        waiting_for, give_up_at = None, 0.0
+        """Run the chain here, and wait out limits. It defers only for a rung served elsewhere."""
+        waiting_for = None
+        give_up_at = 0.0
         while isinstance(end := await self._gateway.run(context), Deferred) and not end.elsewhere:
             if (rung := context.cursor.rungs[0]) != waiting_for:
-                waiting_for, give_up_at = rung, time.monotonic() + self._attempt_s
+                waiting_for = rung
+                give_up_at = time.monotonic() + self._attempt_s
             if time.monotonic() + end.wait_s > give_up_at:
                 raise CompletionFailed(
                     "its provider stayed at its limit", ledger.attempts, "rate_limited"
@@ -115,16 +123,22 @@ class Completions:
     async def _on_a_worker(
         self, context: CallContext, passthrough: Passthrough, ledger: ChatLedger
     ) -> Reply | None:
-        """Workers get the chain up to the next rung that is served here. None is "go on there"."""
-        cursor, me = context.cursor, self._gateway.pool.info
+        """Send workers the chain up to the next rung that is served here.
+
+        None means that they gave no answer, and that the chain goes on here.
+        """
+        cursor = context.cursor
+        me = self._gateway.pool.info
         first, *rest = cursor.rungs
         theirs = [first, *takewhile(lambda rung: not me.serves(rung, context.requirements), rest)]
         call = context.call.model_copy(update={"chain": theirs})
-        options = SubmitOptions(context.owner, ledger.left_usd, self._attempt_s * len(theirs))
+        options = SubmitOptions(
+            context.owner, max_cost_usd=ledger.left_usd, deadline_s=self._attempt_s * len(theirs)
+        )
+
         try:
-            return Reply(
-                *await self._worker_proxy.serve(call, passthrough, options, ledger.attempts)
-            )
+            rung, body = await self._worker_proxy.serve(call, passthrough, options, ledger.attempts)
+            return Reply(rung, body)
         except (CompletionFailed, BudgetExceeded) as failure:
             if passthrough.has_begun or theirs == cursor.rungs:
                 raise

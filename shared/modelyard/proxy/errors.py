@@ -1,4 +1,4 @@
-"""A chat that no rung answered."""
+"""The errors of the chat proxy."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -8,19 +8,23 @@ from modelyard.domain.calls import Attempt
 
 Cause = Literal["rejected", "rate_limited", "timeout", "no_provider", "provider_failed"]
 
-_CAUSES: dict[str, Cause] = {
-    **dict.fromkeys(["rejected", "too_long", "refused", "effort_unsupported"], "rejected"),
-    "rate_limited": "rate_limited",
-    "timeout": "timeout",
-}
+_CAUSES: frozendict[str, Cause] = frozendict(
+    {
+        **dict.fromkeys(["rejected", "too_long", "refused", "effort_unsupported"], "rejected"),
+        "rate_limited": "rate_limited",
+        "timeout": "timeout",
+    }
+)
 
 
 class UnknownModel(InvalidRequest):
+    """A chat request names a model that is not known."""
+
     code = "model_not_found"
 
 
 class CompletionFailed(ModelyardError):
-    """Its `cause` is the one that all of its attempts share, if there is one."""
+    """No rung answered a chat. Unless given, `cause` is the one that all its attempts share."""
 
     code = "no_answer"
 
@@ -29,9 +33,11 @@ class CompletionFailed(ModelyardError):
     ) -> None:
         shown = {"model", "outcome", "error", "latency_ms"}
         super().__init__(reason, attempts=[each.model_dump(include=shown) for each in attempts])
-        causes: set[Cause] = {
-            _CAUSES.get(attempt.outcome, "provider_failed") for attempt in attempts
-        }
-        if len(causes) > 1:
-            causes = {"provider_failed"}
-        self.cause: Cause = cause or (causes.pop() if causes else "no_provider")
+        self.cause: Cause = cause or _shared_cause(attempts)
+
+
+def _shared_cause(attempts: Sequence[Attempt]) -> Cause:
+    if not attempts:
+        return "no_provider"
+    causes: set[Cause] = {_CAUSES.get(attempt.outcome, "provider_failed") for attempt in attempts}
+    return causes.pop() if len(causes) == 1 else "provider_failed"

@@ -13,25 +13,32 @@ from modelyard.providers.openai_codec import parts_of, text_of
 AUTO = "auto"
 
 _EFFORTS = get_args(Effort)
-_TYPES: dict[str, tuple[type, ...]] = {
-    "model": (str,),
-    "stream": (bool,),
-    "stream_options": (dict,),
-    "max_tokens": (int,),
-    "max_completion_tokens": (int,),
-    "n": (int,),
-    "context": (str,),
-    "effort": (str,),
-    "local_only": (bool,),
-    "max_cost_usd": (float, int),
-}
-_TYPE_NAMES = {str: "text", bool: "true or false", dict: "an object", int: "a whole number"}
+_TYPES: frozendict[str, tuple[type, ...]] = frozendict(
+    {
+        "model": (str,),
+        "stream": (bool,),
+        "stream_options": (dict,),
+        "max_tokens": (int,),
+        "max_completion_tokens": (int,),
+        "n": (int,),
+        "context": (str,),
+        "effort": (str,),
+        "local_only": (bool,),
+        "max_cost_usd": (float, int),
+    }
+)
+_TYPE_NAMES = frozendict(
+    {str: "text", bool: "true or false", dict: "an object", int: "a whole number"}
+)
 _ENOUGH_TO_ROUTE_BY = 80
 
 
 @dataclass(slots=True)
 class ChatRequest:
-    """`body` is what goes to a provider: the caller's, less the fields that are Modelyard's own."""
+    """A parsed chat request.
+
+    `body` is what goes to a provider: the caller's, less the fields that are Modelyard's own.
+    """
 
     body: dict[str, Any]
     model: str
@@ -46,12 +53,15 @@ class ChatRequest:
 
     @property
     def max_tokens(self) -> int | None:
-        """The larger of its two names, since providers differ in which they heed. 0 is none."""
+        """The output limit, if any: the larger of its two fields, since providers heed either."""
         limits = (self.body.get("max_tokens") or 0, self.body.get("max_completion_tokens") or 0)
         return max(limits) or None
 
     def task(self) -> str:
-        """A follow-up such as "why?" says nothing to route by, so the turns before it count too."""
+        """The text to route by: the last user message, and earlier ones if that is short.
+
+        A follow-up such as "why?" says nothing to route by.
+        """
         text = ""
         for message in reversed(self.body["messages"]):
             if message["role"] == "user" and len(text) < _ENOUGH_TO_ROUTE_BY:
@@ -67,15 +77,16 @@ def parse_chat_request(raw: bytes) -> ChatRequest:
     if not isinstance(body, dict):
         raise InvalidRequest("the request's body should be a JSON object")
     _check_types(body)
+
     last_question = _last_question(body.get("messages"))
     if context := body.pop("context", None):
         _put_before(last_question, context)
     if (effort := body.pop("effort", None)) not in (None, *_EFFORTS):
         raise InvalidRequest(f"effort should be one of {', '.join(_EFFORTS)}", param="effort")
-    model, local_only = _model(body), bool(body.pop("local_only", False))
-    return ChatRequest(
-        body, model, effort, local_only, body.pop("max_cost_usd", None), _needs(body)
-    )
+    model = _model(body)
+    local_only = bool(body.pop("local_only", False))
+    max_cost_usd = body.pop("max_cost_usd", None)
+    return ChatRequest(body, model, effort, local_only, max_cost_usd, _needs(body))
 
 
 def _model(body: dict[str, Any]) -> str:

@@ -14,8 +14,10 @@ _FOR_IMAGES = "vision"
 
 
 class RoutedCall(NamedTuple):
+    """A chat's call, and how it was routed."""
+
     call: Call
-    # Why, if it was left to routing.
+    # The assessment and the reason, if the request left the model to routing.
     routing: dict[str, Any] | None = None
 
 
@@ -27,12 +29,14 @@ def route_chat(router: Router, request: ChatRequest, conditions: RoutingConditio
             kind = InvalidRequest if conditions.local_only else UnknownModel
             raise kind(str(error), param="model") from None
         return RoutedCall(_call(router, request, conditions, request.model, chain))
+
     route = router.route(request.task(), conditions)
     chain = route.rungs
     if "images" in request.needs:
         chain += router.permitted(router.chain_of(_FOR_IMAGES, conditions), conditions)
     call = _call(router, request, conditions, route.model, chain)
     call.task_type = route.task_type
+
     routing = {
         "complexity": route.complexity,
         "taskType": route.task_type,
@@ -58,12 +62,13 @@ def _call(
 
 
 def _with_local_ids(chain: list[Rung], conditions: RoutingConditions) -> list[Rung]:
-    """What "whichever local model" can take is known only of each one."""
+    """The chain with `local:` replaced by each local model, since their abilities differ."""
     listed = conditions.local_rungs
-    return [each for rung in chain for each in (listed if rung == (LOCAL, "") else [rung])]
+    return [*(listed if rung == (LOCAL, "") else [rung]) for rung in chain]
 
 
 def _able(router: Router, needs: tuple[Ability, ...], model: str, chain: list[Rung]) -> list[Rung]:
+    """The rungs that have every ability that the request needs. Raises if there is none."""
     for ability in needs:
         if not (chain := [rung for rung in chain if supports(router.catalog, rung, ability)]):
             what = "response_format, n or attachments" if ability == "options" else ability

@@ -24,6 +24,8 @@ _BROKEN = "the stream from the worker broke off"
 
 @dataclass(frozen=True)
 class WorkerProxy:
+    """Serves through a worker the chats whose providers this front-end cannot call."""
+
     engine: Engine
     chunks: StreamSubscriber
     registry: WorkerRegistry
@@ -44,6 +46,7 @@ class WorkerProxy:
                 run = await ending
             finally:
                 ending.cancel()
+
         (step,) = run.steps
         if run.status == "succeeded":
             return step.model, ChatDetails.model_validate(step.details).reply.encode()
@@ -67,7 +70,10 @@ class WorkerProxy:
     async def _end_while_served(
         self, run_id: str, call: Call, requirements: WorkerRequirements
     ) -> RunView:
-        """It is workers that end an overdue run, so with none left this must give up by itself."""
+        """Wait for the run to end, or give up once no worker serves its chain.
+
+        It is workers that end an overdue run, so with none left nothing else would.
+        """
         ending = asyncio.create_task(self.engine.wait(run_id))
         try:
             while True:
@@ -83,7 +89,9 @@ class WorkerProxy:
 async def _forward_chunks(
     arrivals: asyncio.Queue[Chunk | None], ending: asyncio.Task[RunView], passthrough: Passthrough
 ) -> None:
-    passed, total = 0, None
+    """Pass a worker's chunks to the caller. A None among `arrivals` says that the run has ended."""
+    passed = 0
+    total = None
     while total is None or passed < total:
         try:
             async with asyncio.timeout(None if total is None else _LAST_CHUNK_S):
