@@ -37,8 +37,8 @@ again, up to the same limit. A long result comes in pages: pass its `next_offset
 ### Over HTTP
 
 Send `Authorization: Bearer TOKEN`. Arguments go in the path, the query or a JSON body. A route that
-returns a run answers at once or, with `?wait=SECONDS` (up to {MAX_WAIT_S}), when the run stops
-moving. An `Idempotency-Key` header sets `idempotency_key`.
+returns a run answers at once or, with `?wait=SECONDS` (up to {MAX_WAIT_S}), once the run is no
+longer active. An `Idempotency-Key` header sets `idempotency_key`.
 
 | Other routes | Gives |
 |-|-|

@@ -16,7 +16,7 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 _WAIT = {
     "name": "wait",
     "in": "query",
-    "description": "Seconds to wait for the run to stop moving.",
+    "description": "Seconds to wait for the run to end, or to need its caller.",
     "schema": {"type": "number", "minimum": 0, "maximum": MAX_WAIT_S, "default": 0},
 }
 _IDEMPOTENCY_KEY = {

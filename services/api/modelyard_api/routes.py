@@ -43,7 +43,7 @@ async def _visible_run(request: Request, run_id: str) -> str:
 async def run_events(
     request: Request, visible: Annotated[str, Depends(_visible_run)]
 ) -> AsyncIterator[ServerSentEvent]:
-    """The run's state, then its events. The stream ends when the run stops moving."""
+    """The run's state, then its events. The stream ends once the run is no longer active."""
     # Ending without the run's last state tells the client to reconnect.
     with suppress(Unavailable):
         async with aclosing(request.state.client.events(visible)) as events:

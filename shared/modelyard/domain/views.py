@@ -67,7 +67,7 @@ class StepView(BaseModel):
 class RunView(RunSummary):
     """A whole run, with its result, its phases and its steps."""
 
-    note: str | None = Field(None, description="Why the run is not moving, if it should be.")
+    note: str | None = Field(None, description="Why an active run is making no progress.")
     result: Json | None
     input_tokens: int
     output_tokens: int

@@ -89,7 +89,7 @@ def show(
     follow: Annotated[bool, typer.Option("--follow", help="Wait for the run to stop.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show a run's result or, while it is moving, each step's status."""
+    """Show a run's result or, while it is active, each step's status."""
 
     async def fetch(session: Session) -> RunView:
         if follow:
