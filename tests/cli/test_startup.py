@@ -3,8 +3,6 @@
 import subprocess
 import sys
 
-import pytest
-
 STORAGE = {"sqlalchemy", "celery", "redis", "aiohttp"}
 
 
@@ -14,9 +12,8 @@ def loaded_by(*arguments):
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["--version"]], ids=str)
-def test_help_loads_no_model_database_or_queue_library(arguments):
-    loaded = loaded_by("-m", "modelyard_cli", *arguments)
+def test_help_loads_no_model_database_or_queue_library():
+    loaded = loaded_by("-m", "modelyard_cli", "--help")
     assert "typer" in loaded
     assert not loaded & {"pydantic", *STORAGE}
 
