@@ -11,7 +11,7 @@ from modelyard.base.text import encodable
 from modelyard.base.validation import Json
 from modelyard.domain.runs import ACTIVE, UNSETTLED
 from modelyard.domain.views import RunView, StepView
-from modelyard.render.runs import caveats, footer, render_run, render_step
+lazy from modelyard.render.runs import caveats, footer, render_run, render_step
 
 MAX_RESULT_CHARS = 44_000
 _PAGE_CHARS = 40_000  # the rest is room for the run's heading and its error

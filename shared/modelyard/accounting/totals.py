@@ -5,7 +5,7 @@ Steps' attempts are added in batches, off the path of a step: before a scrape, a
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 from sqlalchemy import Connection, bindparam, select, update
 
@@ -66,7 +66,8 @@ def _add_batch(sql: Connection) -> bool:
     """Add one batch. True means that more may remain."""
     if batch := sql.execute(_NEXT_BATCH).all():
         sql.execute(_MARK_BATCH, {"batch": [attempt.id for attempt in batch]})
-        add_to_totals(sql, [Attempt.model_validate(row._asdict()) for row in batch])
+        # A row has an attempt's fields, and validating each would double the cost of a batch.
+        add_to_totals(sql, cast("Sequence[Attempt]", batch))
     return len(batch) == _BATCH
 
 

@@ -82,7 +82,7 @@ def work_columns(work: Work, state: BaseModel) -> Json:
         "work": stored,
         "cursor": first_cursor(stored),
         "requirements": requirements,
-        "state": to_stored(state),
+        "state": state.model_dump(exclude_defaults=True),
     }
 
 

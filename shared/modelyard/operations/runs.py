@@ -14,9 +14,9 @@ from modelyard.domain.runs import ACTIVE, ResumeInput, RunStatus, StepStatus
 from modelyard.domain.views import RunRef, RunSummary, RunView, StepView
 from modelyard.operations.base import RunId, Usd
 from modelyard.operations.context import RunsContext
-from modelyard.render.runs import branch_line, caveats, render_run
 from modelyard.workflows.plan.workflow import PLAN_KIND
 from modelyard.workflows.registry import result_of
+lazy from modelyard.render.runs import branch_line, caveats, render_run
 
 
 class RunRequest(Strict):

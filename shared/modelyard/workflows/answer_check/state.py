@@ -1,10 +1,10 @@
 """The state of a checked step. It is stored with the step, so any worker can take the next turn."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PlainSerializer
 
-from modelyard.base.validation import Json
+from modelyard.base.validation import Json, to_stored
 from modelyard.domain.calls import Call
 from modelyard.domain.rungs import Rung
 from modelyard.domain.runs import StepResult
@@ -12,6 +12,9 @@ from modelyard.workflows.answer_check.verdicts import Judgement
 
 LoopStage = Literal["work", "spec", "quality"]
 HistoryEvent = Literal["spec", "quality", "escalation", "error"]
+
+# A state is stored without its defaults, but a call needs its parts' type tags to be read back.
+StoredCall = Annotated[Call, PlainSerializer(to_stored)]
 
 VERIFICATION_KEY = "verification"
 # The spec check's weight in the reported confidence; the quality check has the rest.
@@ -72,7 +75,7 @@ class LoopState(BaseModel):
     builds_on: list[str] = Field(default_factory=list)
     stage: LoopStage = "work"
     # The first call, and the chain that the work now goes down.
-    task: Call | None = None
+    task: StoredCall | None = None
     chain: list[Rung] = Field(default_factory=list)
     ladder: list[str] | None = None
     iterations: int = 0
