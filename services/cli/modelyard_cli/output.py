@@ -153,7 +153,7 @@ def _print_result(run: RunView) -> None:
         case HandBack():
             print_err(f"Handed back: {result.failureReason or 'routing leaves this task to you'}.")
         case _:
-            _print_steps(run, result)
+            _print_steps(run)
 
 
 def print_progress(run: RunView) -> None:
@@ -184,11 +184,11 @@ def _print_answer_notes(run: RunView, answer: Answer) -> None:
         _print_resume_advice(run)
 
 
-def _print_steps(run: RunView, result: BaseModel | None) -> None:
+def _print_steps(run: RunView) -> None:
     shown: list[str | None] = []
     if run.kind == PLAN_KIND:
         print_out("\n\n".join(map(render_step, run.steps)))
-        print_err(f"\n{status_counts(run)}. {branch_line(result)}".rstrip())
+        print_err(f"\n{status_counts(run)}. {branch_line(run)}".rstrip())
         if sys.stdout.isatty():
             shown = [step.error for step in run.steps]
     if run.error and run.error.message not in shown:

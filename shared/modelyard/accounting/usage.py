@@ -1,7 +1,7 @@
 """The one sum over attempts, from which every total of tokens and cost is made."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass
 from operator import add
 from typing import Self
@@ -9,7 +9,7 @@ from typing import Self
 from modelyard.domain.calls import Attempt
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class UsageTotals:
     """What some attempts used. Totals add with `+`, and `UsageTotals()` is zero."""
 
@@ -25,19 +25,22 @@ class UsageTotals:
     estimated_usd: float = 0.0
 
     @classmethod
-    def of(cls, attempts: Sequence[Attempt]) -> Self:
-        priced = [(each.cost_usd, each) for each in attempts if each.cost_usd is not None]
-        return cls(
-            attempts=len(attempts),
-            succeeded=sum(each.outcome == "ok" for each in attempts),
-            unpriced_attempts=len(attempts) - len(priced),
-            latency_ms=sum(each.latency_ms for each in attempts),
-            input_tokens=sum(each.input_tokens for each in attempts),
-            output_tokens=sum(each.output_tokens for each in attempts),
-            cached_tokens=sum(each.cached_tokens for each in attempts),
-            cost_usd=sum((usd for usd, _ in priced), 0.0),
-            estimated_usd=sum((usd for usd, each in priced if not each.cost_reported), 0.0),
-        )
+    def of(cls, attempts: Iterable[Attempt]) -> Self:
+        totals = cls()
+        for attempt in attempts:
+            totals.attempts += 1
+            totals.succeeded += attempt.outcome == "ok"
+            totals.latency_ms += attempt.latency_ms
+            totals.input_tokens += attempt.input_tokens
+            totals.output_tokens += attempt.output_tokens
+            totals.cached_tokens += attempt.cached_tokens
+            if attempt.cost_usd is None:
+                totals.unpriced_attempts += 1
+                continue
+            totals.cost_usd += attempt.cost_usd
+            if not attempt.cost_reported:
+                totals.estimated_usd += attempt.cost_usd
+        return totals
 
     def __add__(self, other: UsageTotals) -> UsageTotals:
         return UsageTotals(*map(add, astuple(self), astuple(other), strict=True))

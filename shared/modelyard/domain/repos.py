@@ -113,6 +113,11 @@ class CommitDetails(BaseModel):
     commit: str | None = None
     files: list[str] | None = omitted_if(None)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether an agent was to write, and changed no file."""
+        return self.commit is not None and self.files == []
+
 
 class BranchDetails(DiffStats):
     """The branch that a plan's work was put on."""

@@ -15,7 +15,6 @@ from modelyard.domain.views import RunRef, RunSummary, RunView, StepView
 from modelyard.operations.base import RunId, Usd
 from modelyard.operations.context import RunsContext
 from modelyard.workflows.plan.workflow import PLAN_KIND
-from modelyard.workflows.registry import result_of
 lazy from modelyard.render.runs import branch_line, caveats, render_run
 
 
@@ -138,7 +137,7 @@ def _outline(run: RunView) -> RunOutline:
 def _report(run: RunView) -> str:
     if run.status in ACTIVE or run.result is None:
         return ""
-    return branch_line(result_of(run)) if run.kind == PLAN_KIND else render_run(run)
+    return branch_line(run) if run.kind == PLAN_KIND else render_run(run)
 
 
 def _step_outline(step: StepView) -> StepOutline:

@@ -3,8 +3,6 @@
 import json
 from collections import Counter
 
-from pydantic import BaseModel
-
 from modelyard.base.text import counted, dollars, fenced, one_line, paragraphs
 from modelyard.domain.repos import CommitDetails
 from modelyard.domain.runs import ACTIVE, UNSETTLED
@@ -17,7 +15,8 @@ from modelyard.workflows.answer_check.state import VerificationReport, verificat
 from modelyard.workflows.commit_review.workflow import COMMIT_REVIEW_KIND
 from modelyard.workflows.council.consult import COUNCIL_KIND
 from modelyard.workflows.plan.routing import RoutedPlan
-from modelyard.workflows.plan.tasks import PlanResult
+from modelyard.workflows.plan.tasks import RepoResult
+from modelyard.workflows.plan.workflow import PLAN_KIND
 from modelyard.workflows.registry import result_of
 from modelyard.workflows.results import Answer, HandBack
 
@@ -61,17 +60,17 @@ def caveats(step: StepView) -> list[str]:
     if (report := verification_in(step.details)) and report.verified:
         lines.append(verification_line(report))
         lines += (f"Advice: {issue}" for issue in report.qualityIssues or ())
-    commit = CommitDetails.model_validate(step.details)
-    if commit.commit and commit.files == []:
+    if step.details and CommitDetails.model_validate(step.details).is_empty:
         lines.append("It changed no file.")
     if step.error is None and (why := blocked_reason(step.agent_status, step.model)):
         lines.append(why)
     return [*lines, *step.notes, *(f"Concern: {concern}" for concern in step.concerns)]
 
 
-def branch_line(result: BaseModel | None) -> str:
-    """Where a plan's work is; empty for any other result."""
-    if not (isinstance(result, PlanResult) and (branch := result.branch)):
+def branch_line(run: RunView) -> str:
+    """Where a plan's work is; empty for any other run."""
+    # Only this part is read, since the whole result may hold thousands of answers.
+    if run.kind != PLAN_KIND or not (branch := RepoResult.model_validate(run.result or {}).branch):
         return ""
     size = f"{len(branch.files)} files, +{branch.insertions} -{branch.deletions}"
     return f"The work is on the branch {branch.name} ({size})."
@@ -144,7 +143,7 @@ def _body(run: RunView) -> list[str]:
         case _:
             heading = f"## {run.kind.capitalize()} {run.status}: {status_counts(run)}"
             error = quoted(run.error.message) if run.error else ""
-            return [heading, error, branch_line(result), *map(render_step, run.steps)]
+            return [heading, error, branch_line(run), *map(render_step, run.steps)]
 
 
 def _progress(run: RunView) -> list[str]:

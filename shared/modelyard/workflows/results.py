@@ -8,6 +8,8 @@ from modelyard.base.errors import BudgetExceeded
 from modelyard.domain.runs import AgentStatus, RunError, SettledStep, StepResult
 from modelyard.engine.workflow import RunOutcome
 
+_ANSWER_FIELDS = {"model", "output", "cut_short", "notes", "concerns"}
+
 
 class Answer(BaseModel):
     """A model's answer. Its step's details, such as an agent's commit, are further fields."""
@@ -24,10 +26,10 @@ class Answer(BaseModel):
     @classmethod
     def of(cls, result: StepResult, **more: object) -> Self:
         """A step's answer, with `more` for the fields that a subclass adds."""
-        own = result.model_dump(include={"model", "output", "cut_short", "notes", "concerns"})
-        return cls.model_validate(
-            own | result.details | {"agentStatus": result.agent_status} | more
-        )
+        fields = result.model_dump(include=_ANSWER_FIELDS, exclude_defaults=True) | result.details
+        if result.agent_status:
+            fields["agentStatus"] = result.agent_status
+        return cls.model_validate(fields | more)
 
 
 class HandBack(BaseModel):

@@ -68,11 +68,16 @@ class Branch(BranchDetails):
     summary: str | None
 
 
-class PlanResult(BaseModel):
-    """What came of each task. `start` and `branch` are for a plan with a repository."""
+class RepoResult(BaseModel):
+    """The part of a plan's result that a repository adds: where the work starts, and its branch."""
 
     start: str | None = None
     branch: Branch | None = None
+
+
+class PlanResult(RepoResult):
+    """What came of each of a plan's tasks."""
+
     counts: dict[StepStatus, int]
     results: dict[str, TaskResult]
     # The tasks that were to be verified, and did not pass.
