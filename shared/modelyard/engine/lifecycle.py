@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import batched
 from typing import Any, Literal
 
 import structlog
@@ -38,6 +39,8 @@ from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
 
 # For the idempotency key of a run that identical requests share. No caller's key contains "\t".
 _DUPLICATE_KEY_PREFIX = "twin\t"
+# A big plan's rows are not all held in memory together.
+_ROWS_AT_ONCE = 250
 
 _INSERT_RUN = upsert(
     runs,
@@ -262,31 +265,30 @@ def _add_steps(
         for needed in spec.needs:
             dependents[needed].append(spec.id)
 
-    rows = []
-    for position, spec in enumerate(specs, first_position):
+    def row_of(position: int, spec: StepSpec) -> Json:
         unmet = sum(needed in depths for needed in spec.needs)
-        rows.append(
-            {
-                "run_id": run.id,
-                "id": spec.id,
-                "position": position,
-                "status": "pending" if unmet else "ready",
-                "executor_id": run.executor_id,
-                "owner": run.owner,
-                "interactive": run.interactive,
-                "model": spec.work.model,
-                "depth": depths[spec.id],
-                "phase_id": phase_ids.get(depths[spec.id]),
-                "unmet": unmet,
-                "after_any": spec.after_any,
-                "times_sent": 1,
-                "lost_leases": 0,
-                "reserved_usd": 0.0,
-                "title": spec.title,
-                "needs": list(spec.needs),
-                "dependents": dependents[spec.id],
-                **work_columns(spec.work, spec.state),
-            }
-        )
-    unit.sql.execute(_INSERT_STEPS, rows)
+        return {
+            "run_id": run.id,
+            "id": spec.id,
+            "position": position,
+            "status": "pending" if unmet else "ready",
+            "executor_id": run.executor_id,
+            "owner": run.owner,
+            "interactive": run.interactive,
+            "model": spec.work.model,
+            "depth": depths[spec.id],
+            "phase_id": phase_ids.get(depths[spec.id]),
+            "unmet": unmet,
+            "after_any": spec.after_any,
+            "times_sent": 1,
+            "lost_leases": 0,
+            "reserved_usd": 0.0,
+            "title": spec.title,
+            "needs": list(spec.needs),
+            "dependents": dependents[spec.id],
+            **work_columns(spec.work, spec.state),
+        }
+
+    for batch in batched(enumerate(specs, first_position), _ROWS_AT_ONCE, strict=False):
+        unit.sql.execute(_INSERT_STEPS, [row_of(position, spec) for position, spec in batch])
     enqueue_ready(unit, run.owner, interactive=run.interactive)

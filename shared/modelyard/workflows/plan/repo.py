@@ -71,8 +71,8 @@ def with_repo_steps(
         step.call.location = location.model_copy(update={"pinned": writes})
         step.call.agent_options = AgentOptions(writes=writes, checkout=checkout)
         # A task's commit holds those before it, but a task may fail to have one.
-        step.state.builds_on = sorted(writers_before[step.id] - set(step.needs))
-        return replace(step.spec(), needs=[START, *step.needs])
+        builds_on = sorted(writers_before[step.id] - set(step.needs))
+        return replace(step.spec(builds_on), needs=[START, *step.needs])
 
     start = GitAction(location=location, request=StartRequest(run_id=run_id))
     return [StepSpec(START, start, "Note where the work starts"), *map(in_repo, steps)]

@@ -14,6 +14,9 @@ from modelyard.workflows.answer_check.state import CheckOptions, LoopState
 from modelyard.workflows.plan.routing import Assignment
 from modelyard.workflows.results import Answer, HandBack, hand_back
 
+# Shared by the steps of big plans. It is only stored: each claim gets a copy of its own.
+_PLAIN_STATE = LoopState()
+
 
 @dataclass(frozen=True)
 class TaskStep:
@@ -21,7 +24,6 @@ class TaskStep:
 
     assignment: Assignment
     call: Call
-    state: LoopState
 
     @classmethod
     def of(cls, router: Router, assignment: Assignment) -> Self:
@@ -29,8 +31,7 @@ class TaskStep:
         call = router.call_for(
             assignment.route, f"Your task: {task.text}", assignment.max_tokens, needs_status=True
         )
-        checks = CheckOptions(criteria=task.criteria) if assignment.verify else None
-        return cls(assignment, call, LoopState(checks=checks))
+        return cls(assignment, call)
 
     @property
     def id(self) -> str:
@@ -40,10 +41,14 @@ class TaskStep:
     def needs(self) -> Sequence[str]:
         return self.assignment.task.dependencies
 
-    def spec(self) -> StepSpec:
-        return StepSpec(
-            self.id, self.call, self.assignment.task.title, self.needs, state=self.state
-        )
+    def spec(self, builds_on: Sequence[str] = ()) -> StepSpec:
+        """The finished step. `builds_on` names other steps whose commits it starts from."""
+        task = self.assignment.task
+        checks = CheckOptions(criteria=task.criteria) if self.assignment.verify else None
+        state = _PLAIN_STATE
+        if checks or builds_on:
+            state = LoopState(checks=checks, builds_on=list(builds_on))
+        return StepSpec(self.id, self.call, task.title, self.needs, state=state)
 
 
 class TaskAnswer(Answer):
