@@ -33,7 +33,6 @@ from modelyard.engine.rows import (
 from modelyard.engine.scheduling import UNCLAIMED, enqueue_ready, open_phases
 from modelyard.engine.unit_of_work import UnitOfWork
 from modelyard.engine.workflow import AddSteps, RunHistory, RunOutcome
-from modelyard.storage.database import AnyRow
 from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
 
@@ -56,9 +55,8 @@ _INSERT_STEPS = insert(steps)
 _TEXTS_OF_THE_RUN = run_texts.c.run_id == bindparam("run")
 _INPUT = select(run_texts.c.input).where(_TEXTS_OF_THE_RUN)
 STORE_RESULT = update(run_texts).where(_TEXTS_OF_THE_RUN)
-_SETTLED_STEPS = (
-    select(*SETTLED_STEP_COLUMNS, steps.c.depth).where(STEPS_OF_THE_RUN).order_by(steps.c.position)
-)
+_SETTLED_STEPS = select(*SETTLED_STEP_COLUMNS).where(STEPS_OF_THE_RUN).order_by(steps.c.position)
+_DEPTH = select(func.coalesce(func.max(steps.c.depth), 0)).where(STEPS_OF_THE_RUN)
 
 _IS_OPEN = phases.c.closed_by.is_(None)
 _AN_OPEN_PHASE = select(phases.c.id).where(phases.c.run_id == bindparam("run"), _IS_OPEN).limit(1)
@@ -158,12 +156,12 @@ def advance_if_idle(unit: UnitOfWork, run: RunRow) -> None:
     if run.steps_total > 1 and unit.sql.scalar(_AN_OPEN_PHASE, this_run):
         return
 
-    rows = unit.sql.execute(_SETTLED_STEPS, this_run).all()
-    match _ask_workflow(unit, run, rows):
+    match _ask_workflow(unit, run):
         case AddSteps(more):
+            position = run.steps_total
             run.steps_total += len(more)
-            next_depth = 1 + max((row.depth for row in rows), default=0)
-            _add_steps(unit, run, more, first_position=len(rows), first_depth=next_depth)
+            next_depth = 1 + unit.sql.execute(_DEPTH, this_run).scalar_one()
+            _add_steps(unit, run, more, first_position=position, first_depth=next_depth)
         case RunOutcome(status, result, error):
             unit.sql.execute(STORE_RESULT, this_run | {"result": result})
             _end(unit, run, status, error)
@@ -205,8 +203,7 @@ def _partial_result(unit: UnitOfWork, run: RunRow, error: RunError | None) -> Js
     workflow = unit.workflows[run.kind]
     if not workflow.has_partial_results:
         return None
-    rows = unit.sql.execute(_SETTLED_STEPS, {"run": run.id}).all()
-    history = _load_history(unit, run, rows)
+    history = _load_history(unit, run)
     try:
         result = workflow.partial_result(history, error)
         return result and workflow.dump_result(result)
@@ -215,9 +212,9 @@ def _partial_result(unit: UnitOfWork, run: RunRow, error: RunError | None) -> Js
         return None
 
 
-def _load_history(unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]) -> RunHistory[Any]:
+def _load_history(unit: UnitOfWork, run: RunRow) -> RunHistory[Any]:
     workflow = unit.workflows[run.kind]
-    settled = list(map(settled_step, rows))
+    settled = list(map(settled_step, unit.sql.execute(_SETTLED_STEPS, {"run": run.id})))
     if workflow.reads_attempts:
         by_step = attempts_by_step(unit.sql, run.id)
         settled = [replace(step, attempts=by_step[step.id]) for step in settled]
@@ -225,14 +222,13 @@ def _load_history(unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]) -> RunH
     return RunHistory(workflow.input_type.model_validate(stored), settled, run.age_s, stored)
 
 
-def _ask_workflow(
-    unit: UnitOfWork, run: RunRow, rows: Sequence[AnyRow]
-) -> AddSteps | RunOutcome[Json]:
+def _ask_workflow(unit: UnitOfWork, run: RunRow) -> AddSteps | RunOutcome[Json]:
     """What the workflow says follows, with any result in its stored form."""
     workflow = unit.workflows[run.kind]
-    history = _load_history(unit, run, rows)
+    history = _load_history(unit, run)
     try:
         decision = workflow.advance(history)
+        del history  # a big plan's steps need not be in memory beside two forms of its result
         if isinstance(decision, RunOutcome) and decision.result is not None:
             return replace(decision, result=workflow.dump_result(decision.result))
         return decision
