@@ -130,7 +130,7 @@ def wait_for_every_run(driver, supervisor):
         supervisor.restart_the_dead()
         return not any(driver.call("list_runs", status=s).runs for s in ("queued", "running"))
 
-    with suppress(TimeoutError):  # what is still moving is then counted as lost
+    with suppress(TimeoutError):  # what is still active is then counted as lost
         eventually(all_have_stopped, timeout=LONGEST_WAIT_S, interval=0.2)
 
 

@@ -94,13 +94,13 @@ def _plans(deployment):
         run = deployment.admin.run_plan({"id": "a", "description": SMALL, "model": "inline"})
         return {"run_id": run.id, "outputs": {"a": "Done."}}
 
-    def moving():
+    def active():
         return {
             "run_id": deployment.admin.start("consult", prompt=NEVER_ANSWERED, model="deepseek")
         }
 
     yield TimedRequest("resume_run", waiting)
-    yield TimedRequest("cancel_run", moving, lambda given: ["runs", "cancel", given["run_id"]])
+    yield TimedRequest("cancel_run", active, lambda given: ["runs", "cancel", given["run_id"]])
 
 
 def _in_a_repo(deployment, repo):
