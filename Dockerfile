@@ -18,7 +18,7 @@ RUN uv sync --locked --no-dev --no-editable
 
 
 FROM node:26-trixie-slim AS npm
-ARG CODEX_VERSION=0.177.4
+ARG CODEX_VERSION=0.182.0
 RUN npm install --global --prefix /opt/codex "@openai/codex@${CODEX_VERSION}"
 
 

@@ -1,6 +1,6 @@
 # A task needs only an id and a description. It is routed by its text unless it names a model.
 title: Rate limiter
-context: A Python 3.11 web API that runs as several replicas and already uses Redis.
+context: A Python 3.15 web API that runs as several replicas and already uses Redis.
 tasks:
   - id: compare
     description: Compare token buckets with sliding windows for per-user rate limits, and recommend one.
