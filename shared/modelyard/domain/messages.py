@@ -132,14 +132,15 @@ class Prompt:
 class TokenUsage(NamedTuple):
     """The tokens that one attempt used.
 
-    `cached_tokens` are among the input tokens. `cost_usd` is the provider's own figure, if it gave
-    one.
+    Of the input tokens, `cached_tokens` were read from the provider's cache, and
+    `cache_write_tokens` were written to it. `cost_usd` is the provider's own figure, if any.
     """
 
     input_tokens: int
     output_tokens: int
     cached_tokens: int = 0
     cost_usd: float | None = None
+    cache_write_tokens: int = 0
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from modelyard.catalog.schema import Catalog
 from modelyard.domain.rungs import LOCAL, Rung
 from modelyard.domain.stats import BreakerState
 from modelyard.domain.workers import WorkerInfo
+from modelyard.providers.failures import CallerFault, ProviderFailure
 from modelyard.storage.redis import RedisStore
 
 Admission = Literal["go", "open", "cooling", "full"]
@@ -22,6 +23,11 @@ Health = Literal["good", "bad", "unknown", "unused"]
 
 _BREAKERS = "modelyard:breakers"
 _UNHEALTHY = "modelyard:troubled"
+
+
+def health_after(failure: ProviderFailure) -> Health:
+    """What a failed attempt says of its provider's health."""
+    return "unknown" if isinstance(failure, CallerFault) else "bad"
 
 
 def limit_key_of(catalog: Catalog, rung: Rung, worker: WorkerInfo) -> str:

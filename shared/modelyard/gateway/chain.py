@@ -22,7 +22,7 @@ from modelyard.domain.calls import (
 from modelyard.domain.messages import Completion
 from modelyard.domain.repos import MergeConflict
 from modelyard.domain.rungs import CALLER, Rung
-from modelyard.gateway.admission import AdmissionControl, Health, Permit
+from modelyard.gateway.admission import AdmissionControl, Health, Permit, health_after
 from modelyard.gateway.attempt import make_attempt
 from modelyard.gateway.context import AdapterPool, AttemptRequest, CallContext
 from modelyard.providers import failures
@@ -138,7 +138,7 @@ class Gateway:
         except ProviderFailure as failure:
             # Another answer cannot follow half of one.
             if context.passthrough and context.passthrough.has_begun:
-                health = _health_after(failure)
+                health = health_after(failure)
                 return ChainExhausted(_reason(request, failure))
             if not context.call.edits_in_place and _adjust(request, failure):
                 return None
@@ -148,7 +148,7 @@ class Gateway:
                 cool_s = wait_s or 0.0
             out_of_retries = context.cursor.retries >= self.catalog.retries.limit
             if wait_s is None or out_of_retries or wait_s >= context.time_left_s:
-                health = _health_after(failure)
+                health = health_after(failure)
                 context.cursor.met_a_failure = True
                 raise _NextRung(_reason(request, failure)) from None
         finally:
@@ -201,10 +201,6 @@ def _answered(context: CallContext, request: AttemptRequest, completion: Complet
 
 def _reason(request: AttemptRequest, failure: ProviderFailure) -> str:
     return f"{str(request.rung).removesuffix(':')}: {failure}"
-
-
-def _health_after(failure: ProviderFailure) -> Health:
-    return "unknown" if isinstance(failure, failures.CallerFault) else "bad"
 
 
 def _adjust(request: AttemptRequest, failure: ProviderFailure) -> bool:

@@ -13,7 +13,10 @@ ProviderFailure
     ├── EffortUnsupported
     ├── Refused
     ├── OutOfTime        the caller's own limit
+    ├── LimitTooHigh     retried with a lower token limit
+    ├── LimitMisnamed    retried with the token limit's other name
     └── EmptyAnswer
+        └── RanOut       retried with a higher token limit
 """
 
 import math
@@ -116,6 +119,25 @@ class EffortUnsupported(CallerFault):
     outcome = "effort_unsupported"
 
 
+class LimitTooHigh(CallerFault):
+    """The token limit is more than the model, its context or the account allows.
+
+    `allowed` is the highest limit that would do, if the provider said.
+    """
+
+    outcome = "limit_too_high"
+
+    def __init__(self, message: str, *, allowed: int | None = None) -> None:
+        super().__init__(message)
+        self.allowed = allowed
+
+
+class LimitMisnamed(CallerFault):
+    """The model takes `max_completion_tokens` in place of `max_tokens`, or the reverse."""
+
+    outcome = "limit_misnamed"
+
+
 class Refused(CallerFault):
     """The model or a content filter declined to answer."""
 
@@ -134,6 +156,10 @@ class EmptyAnswer(CallerFault):
 
     outcome = "empty"
     may_be_billed = True
+
+
+class RanOut(EmptyAnswer):
+    """The model's reasoning used its whole token limit."""
 
 
 _BY_OUTCOME: frozendict[str, type[ProviderFailure]] = frozendict(

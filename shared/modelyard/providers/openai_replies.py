@@ -1,6 +1,5 @@
 """Read a chat completion, whole or as it streams. Only a finished, non-empty answer counts."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -18,6 +17,7 @@ from modelyard.domain.messages import (
 )
 from modelyard.providers import failures
 from modelyard.providers.failures import classify, find_error
+from modelyard.providers.openai_usage import read_usage
 from modelyard.providers.sse import EventSplitter, event_data
 
 _FAILING_FINISHES: frozendict[str, type[failures.ProviderFailure]] = frozendict(
@@ -94,6 +94,11 @@ class ResponseParser:
         return _joined(self._pieces)
 
     @property
+    def is_finished(self) -> bool:
+        """Whether the model has stopped, so that only the usage may be left to come."""
+        return bool(self._finish_reason)
+
+    @property
     def generated(self) -> str:
         """All the output that the provider bills for: text, reasoning and tool calls."""
         arguments = [*call.arguments for call in self._tool_calls.values()]
@@ -124,8 +129,11 @@ class ResponseParser:
         text = _LEADING_THOUGHTS.sub("", self.text)
         cut_short = self._finish_reason in ("length", "max_tokens")
         if not text.strip() and (self._text_only or not self._has_other_answer):
-            cause = "; its reasoning used every token, so raise max_tokens" if cut_short else ""
-            raise failures.EmptyAnswer(f"the model gave no answer{cause}", usage=usage)
+            if cut_short:
+                raise failures.RanOut(
+                    "the model gave no answer; its reasoning used every token", usage=usage
+                )
+            raise failures.EmptyAnswer("the model gave no answer", usage=usage)
         return Completion(self._parts(text), cut_short, usage)
 
     def _parts(self, text: str) -> tuple[Part, ...]:
@@ -143,7 +151,7 @@ class ResponseParser:
         reply = json_or_none(payload)
         reported = reply.get("usage") if isinstance(reply, dict) else None
         if reported:
-            self.usage = _usage_from(reported) or self.usage
+            self.usage = read_usage(reported) or self.usage
         if (error := find_error(reply)) or self._status != 200:
             failure = classify(
                 self._status,
@@ -215,23 +223,3 @@ def _text_of(content: Any) -> str:
         raise TypeError("content is not text")
     parts = (part for part in content if isinstance(part, dict))
     return "".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")
-
-
-def _usage_from(usage: Any) -> TokenUsage | None:
-    """A reply's usage, or None if it is unreadable: the answer is kept, and its usage estimated."""
-    try:
-        read = int(usage["prompt_tokens"])
-        cost = usage.get("cost")
-        # Gemini bills its thinking, but counts it only in the total.
-        written = max(
-            int(usage.get("completion_tokens", 0)), int(usage.get("total_tokens", 0)) - read
-        )
-        cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
-        cost = None if cost is None else float(cost)
-    except AttributeError, LookupError, OverflowError, TypeError, ValueError:
-        return None
-    if min(read, written, cached) < 0 or max(read, written) >= 2**31:
-        return None
-    if cost is not None and not 0 <= cost < math.inf:
-        return None
-    return TokenUsage(read, written, min(cached, read), cost)
