@@ -34,6 +34,18 @@ def check_flower(flower, run):
     assert flower.post(f"/api/task/revoke/{good['uuid']}").status_code == 403
 
 
+def test_all_of_flower_but_its_health_check_needs_the_password(deploy):
+    cluster = deploy(cluster=True)
+    cluster.worker()
+    cluster.env["FLOWER_BASIC_AUTH"] = ""  # as Compose passes a variable that is not set
+    flower = cluster.flower()
+    for path in ("/metrics", "/", "/workers", "/tasks/datatable", "/broker", "/api/tasks"):
+        assert flower.get(path, auth=None).status_code == 401, path
+    assert flower.get("/metrics", auth=("admin", "wrong")).status_code == 401
+    assert "flower_worker_online" in flower.get("/metrics").text
+    assert flower.get("/healthcheck", auth=None).status_code == 200
+
+
 def send_bad_requests(server):
     """Libraries, not Modelyard, are the first to meet these."""
     address = urlsplit(server.url)

@@ -3,6 +3,8 @@
 import os
 
 from flower.options import options  # type: ignore[import-untyped]
+from flower.views.monitor import Metrics  # type: ignore[import-untyped]
+from tornado.web import authenticated
 
 from modelyard.base.errors import ConfigError
 from modelyard.base.settings import Settings
@@ -26,8 +28,11 @@ def run_flower(settings: Settings, host: str, port: int) -> None:
         raise ConfigError("Flower needs MODELYARD_REDIS_URL; embedded mode has no Celery to watch")
     for name, value in _DEFAULTS.items():
         setattr(options, name, value)
-    if "FLOWER_BASIC_AUTH" not in os.environ:
+    if not os.environ.get("FLOWER_BASIC_AUTH"):
+        os.environ.pop("FLOWER_BASIC_AUTH", None)  # Flower would take it for an empty password
         options.basic_auth = [f"admin:{settings.ensure_admin_token()}"]
+    # Flower has no setting for this, and its metrics name the workers' hosts.
+    Metrics.get = authenticated(Metrics.get)
     app = create_celery(settings.redis_url)
     app.set_default()
     app.start(["flower", f"--address={host}", f"--port={port}", "--logging=none"])

@@ -13,12 +13,13 @@ from pydantic import AfterValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from modelyard.base.errors import ConfigError
+from modelyard.base.redis_url import with_checked_tls
 from modelyard.base.validation import HttpUrl, explain, url_with_scheme
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
-RedisUrl = Annotated[str, url_with_scheme("redis", "rediss")]
+RedisUrl = Annotated[str, url_with_scheme("redis", "rediss"), AfterValidator(with_checked_tls)]
 DatabaseUrl = Annotated[
     str, url_with_scheme("postgresql", "postgres", "postgresql+psycopg", "sqlite")
 ]

@@ -1,5 +1,6 @@
 """The Celery settings and names that front-ends, workers and Flower share."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +9,9 @@ from celery.backends.redis import RedisBackend
 from kombu.exceptions import KombuError
 from kombu.transport import redis as redis_transport
 from redis import RedisError
+from redis.connection import parse_url
+
+from modelyard.base.redis_url import split_tls_options, with_checked_tls
 
 RUN_STEP = "modelyard.run_step"
 CLOSE_PHASE = "modelyard.close_phase"
@@ -18,6 +22,15 @@ PHASES_QUEUE = "modelyard.phases"
 # On Redis, a lower number is taken first.
 INTERACTIVE = 0
 BULK = 9
+
+# Celery puts these above any setting, and in a user's shell they belong to another project.
+_FOREIGN_VARIABLES = (
+    "CELERY_BROKER_URL",
+    "CELERY_BROKER_READ_URL",
+    "CELERY_BROKER_WRITE_URL",
+    "CELERY_RESULT_BACKEND",
+    "CELERY_CONFIG_MODULE",
+)
 
 
 def provider_queue(provider: str) -> str:
@@ -54,9 +67,15 @@ def create_celery(redis_url: str) -> Celery:
     # Kombu puts unacknowledged messages back when a channel closes, and crashes the worker if that
     # is because Redis has gone. The sweep sends them again in any case.
     redis_transport.Channel.do_restore = False
-    backend = f"{__name__}:{ChordBackend.__name__}+{redis_url}"
-    app = Celery("modelyard", broker=redis_url, backend=backend, set_as_current=False)
+    for name in _FOREIGN_VARIABLES:
+        os.environ.pop(name, None)
+    # TLS options go in as settings, because Flower reads none from a URL.
+    address, tls = _address_and_tls(redis_url)
+    backend = f"{__name__}:{ChordBackend.__name__}+{address}"
+    app = Celery("modelyard", broker=address, backend=backend, set_as_current=False)
     app.conf.update(
+        broker_use_ssl=tls,
+        redis_backend_use_ssl=tls,
         task_default_queue=COMMON_QUEUE,
         # The lease in SQL is what guards a step. Late acks would only redeliver long ones.
         task_acks_late=False,
@@ -87,3 +106,11 @@ def create_celery(redis_url: str) -> Celery:
         result_chord_expires=86400,
     )
     return app
+
+
+def _address_and_tls(redis_url: str) -> tuple[str, dict[str, Any]]:
+    """The URL without its TLS options, and those options as redis-py's arguments."""
+    url = with_checked_tls(redis_url)
+    address, tls = split_tls_options(url)
+    arguments = parse_url(url)  # type: ignore[no-untyped-call]
+    return address, {name: arguments[name] for name in tls}
