@@ -1,8 +1,8 @@
 """The status block with which a role ends its answer: how to ask for it and how to read it."""
 
 import re
+from dataclasses import dataclass
 
-from modelyard.base.text import paragraphs
 from modelyard.domain.calls import Call
 from modelyard.domain.runs import AgentStatus, StepResult
 
@@ -22,7 +22,7 @@ Write nothing after that."""
 
 # Four spaces or a tab would make the line an indented code block, and `>` a quotation.
 _STATUS_LINE = re.compile(
-    r" {0,3}(?:#{1,6} +|[-*] +)?(?P<open>[*_`]{0,4})status"
+    r" {0,3}(?:#{1,6} +|[-*] +)?(?P<open>[*_`]{0,4})(?P<label>status)"
     r"(?P<middle>[*_` ]{0,5}[:\uff1a][*_`<\[ ]{0,8})"
     r"(?:[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f? ?[*_`]{0,3})?"
     r"(?P<status>done\\?[_ -]with\\?[_ -]concerns|done|needs\\?[_ -]context|blocked)"
@@ -37,40 +37,87 @@ _DETAIL_LINE = re.compile(
 )
 _INLINE_DETAIL = re.compile(r"(?<=[ |])(?=[*`]{0,2}(?:CONCERNS|NEEDED|BLOCKED_BY|SUGGESTION):)")
 _KEY_AND_VALUE = re.compile(r"[-*\s]*+\w[\w ]{0,30}\**:\** \S")
+_FIELD_IN_SUMMARY = re.compile(r"(?:^|\|)[*_ ]*+\w[\w ]{0,30}[*_]*:[*_]* \S")
+# One last line to the reader, as in "Let me know if you have it", or a rule.
+_SIGN_OFF = re.compile(r"(?=.*\b(?:I|me|you|hope|please|thanks)\b).{1,200}|[-*_=`]+", re.I)
 _LIST_ITEM = re.compile(r"\s*(?:[-*+\u2022]|\d+[.)]) ")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(?P<mark>`{3,}(?!.*`)|~{3,})(?P<info>.*)")
+# The details that are shown with each status. Every status can have concerns.
+_OWN_DETAILS = frozendict(NEEDS_CONTEXT=("needed",), BLOCKED=("blocked_by", "suggestion"))
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A text's last status line and its details, with what hints at whose they are."""
+
+    status: AgentStatus
+    before: str
+    after: str
+    # Whether the label, and the status, are in capitals as was asked.
+    capitals: tuple[bool, bool]
+    # "Done" and "Blocked" are anybody's words. `NEEDS_CONTEXT` and `BLOCKED_BY:` are not.
+    has_own_words: bool
+    # It has fields beside it or above it, as in "Status: Done | Due: Friday".
+    is_in_a_record: bool
+    has_earlier_lines: bool
+    has_earlier_records: bool
+
+    @property
+    def is_the_models(self) -> bool:
+        """Whether the model speaks of its own task here, and not of a ticket or a build."""
+        stands_alone = not (self.is_in_a_record or self.has_earlier_lines)
+        if self.after:
+            is_at_an_edge = not self.before or bool(_SIGN_OFF.fullmatch(self.after))
+            return all(self.capitals) and (self.has_own_words or (is_at_an_edge and stands_alone))
+        if self.has_own_words:
+            return True
+        if all(self.capitals):
+            return not (self.has_earlier_records and _FIELD_IN_SUMMARY.search(self.status.summary))
+        return stands_alone and (any(self.capitals) or bool(self.status.summary))
+
+    @property
+    def can_be_removed(self) -> bool:
+        """Whether it ends the text as was asked, and all its details are shown with its status."""
+        details = self.status.model_fields_set - {"status", "summary", "concerns"}
+        are_shown = details.issubset(_OWN_DETAILS.get(self.status.status, ()))
+        return not self.after and (self.has_own_words or any(self.capitals)) and are_shown
 
 
 def split_status(text: str) -> tuple[str, AgentStatus | None]:
-    """The answer without its status block, and the status. With no block, the text unchanged."""
-    lines = text.split("\n")
-    fenced = _fenced_lines(lines)
-    for start in reversed(range(len(lines))):
-        if start not in fenced and (match := _STATUS_LINE.match(lines[start])):
-            break
-    else:
+    """The answer and its status. Only a closing block is taken out; any other line stays."""
+    block = _last_block(text.split("\n"))
+    if block is None or not block.is_the_models:
         return text, None
+    return block.before if block.can_be_removed else text, block.status
+
+
+def _last_block(lines: list[str]) -> _Block | None:
+    fenced = _fenced_lines(lines)
+    matches = {
+        index: match
+        for index, line in enumerate(lines)
+        if index not in fenced and (match := _STATUS_LINE.match(line))
+    }
+    if not matches:
+        return None
+    start, match = matches.popitem()
 
     summary, *inline = _INLINE_DETAIL.split(_unwrap(match, "summary"))
     rest = inline + lines[start + 1 :]
     details, used = _read_details(rest)
-    after = "\n".join(rest[used:]).lstrip("\r\n").rstrip()
-    if _is_content(lines, start, followed=bool(after)):
-        return text, None
-
-    status = AgentStatus.model_validate(
-        {"status": _name(match["status"]).upper(), "summary": summary.strip(" |")} | details
+    name = _name(match["status"]).upper()
+    is_under_a_field = start > 0 and bool(_KEY_AND_VALUE.match(lines[start - 1]))
+    earlier_summaries = (_unwrap(earlier, "summary") for earlier in matches.values())
+    return _Block(
+        AgentStatus.model_validate({"status": name, "summary": summary.strip(" |")} | details),
+        before="\n".join(lines[:start]).rstrip(),
+        after="\n".join(rest[used:]).strip(),
+        capitals=(match["label"].isupper(), match["status"].isupper()),
+        has_own_words="_" in name or bool(_INLINE_DETAIL.search(" ".join(["", *rest[:used]]))),
+        is_in_a_record=is_under_a_field or bool(_FIELD_IN_SUMMARY.search(summary)),
+        has_earlier_lines=bool(matches),
+        has_earlier_records=any(map(_FIELD_IN_SUMMARY.search, earlier_summaries)),
     )
-    before = "\n".join(lines[:start]).rstrip()
-    return paragraphs(before, after), status
-
-
-def _is_content(lines: list[str], index: int, *, followed: bool) -> bool:
-    """Whether a line like "Status: blocked" belongs to the answer, as in a report or in YAML."""
-    line = lines[index]
-    if "STATUS" in line or "|" in line:
-        return False
-    return followed or (index > 0 and _KEY_AND_VALUE.match(lines[index - 1]) is not None)
 
 
 def _fenced_lines(lines: list[str]) -> set[int]:
