@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlalchemy import select
 
 from modelyard.base.errors import Conflict, InvalidRequest, NotFound
-from modelyard.base.text import paragraphs
+from modelyard.base.text import dollars, paragraphs
 from modelyard.base.validation import Json, short_repr, suggest
 from modelyard.domain.runs import ACTIVE, UNSETTLED, ResumeInput, StepResult
 from modelyard.engine.lifecycle import STORE_RESULT, advance_if_idle
 from modelyard.engine.rows import UPDATE_STEP, RunRow, first_cursor
 from modelyard.engine.scheduling import enqueue_ready, open_phases
 from modelyard.engine.unit_of_work import UnitOfWork
+from modelyard.engine.workflow import AnyWorkflow
 from modelyard.storage.database import AnyRow
 from modelyard.storage.tables import steps
 
@@ -30,6 +31,7 @@ def resume(unit: UnitOfWork, run_id: str, given: ResumeInput) -> None:
     unanswered = {row.id: row for row in rows if row.status not in (*UNSETTLED, "succeeded")}
     outputs = given.outputs
     _check_ids([*outputs, *given.context], rows, unanswered)
+    _check_is_usable(given, run, unit.workflows[run.kind])
     if not unanswered and run.status not in ACTIVE:
         raise Conflict(f"run {run_id} has no step to retry; start a new run")
 
@@ -63,6 +65,26 @@ def _check_ids(
             )
         if step_id not in unanswered:
             raise Conflict(f"step {step_id!r} is {statuses[step_id]}, so it takes no more")
+
+
+def _check_is_usable(given: ResumeInput, run: RunRow, workflow: AnyWorkflow) -> None:
+    """Refuse whatever the resumed run would ignore."""
+    for step_id in (*given.outputs, *given.context):
+        if not workflow.takes_texts(step_id):
+            raise InvalidRequest(
+                f"step {step_id!r} of this {run.kind} run cannot use an output or context; "
+                "resume without them to try it again, or start a new run"
+            )
+        if step_id in given.outputs and step_id in given.context:
+            raise InvalidRequest(
+                f"step {step_id!r} is given both an output and context, but with an output no "
+                "model is asked, so nothing would read the context; give one of them"
+            )
+    if given.max_cost_usd is not None and given.max_cost_usd < run.cost_usd:
+        raise InvalidRequest(
+            f"a cap of {dollars(given.max_cost_usd)} is below the {dollars(run.cost_usd)} that "
+            "this run has spent; the cap is the run's new total, so give a higher one"
+        )
 
 
 def _restart(unit: UnitOfWork, run: RunRow, max_cost_usd: float | None) -> None:

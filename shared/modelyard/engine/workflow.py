@@ -101,6 +101,11 @@ class Workflow[Input: BaseModel, State: BaseModel, Result: BaseModel](ABC):
     reads_attempts: ClassVar[bool] = False
     has_partial_results: ClassVar[bool] = False
 
+    @classmethod
+    def takes_texts(cls, step_id: str) -> bool:
+        """Whether an output or context that a caller gives this step on resuming would be used."""
+        return True
+
     def extra_inputs(self, state: State) -> Sequence[str]:
         """The ids of steps that join `needed` as they stand, without being waited for."""
         return ()

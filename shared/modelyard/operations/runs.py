@@ -15,6 +15,7 @@ from modelyard.domain.views import RunRef, RunSummary, RunView, StepView
 from modelyard.operations.base import RunId, Usd
 from modelyard.operations.context import RunsContext
 from modelyard.workflows.plan.workflow import PLAN_KIND
+from modelyard.workflows.registry import takes_texts
 lazy from modelyard.render.runs import branch_line, caveats, render_run
 
 
@@ -111,6 +112,7 @@ class StepOutline(BaseModel):
     cost_usd: float | None = Field(description="Null if all that was spent has no known price.")
     caveats: list[str]
     progress: list[str]
+    takes_texts: bool = Field(description="Whether a resume can give it an output or context.")
 
 
 class RunOutline(RunSummary):
@@ -130,7 +132,7 @@ async def outline_run(context: RunsContext, caller: Caller, request: RunRequest)
 
 
 def _outline(run: RunView) -> RunOutline:
-    steps = [_step_outline(step) for step in run.steps]
+    steps = [_step_outline(run, step) for step in run.steps]
     return RunOutline.model_validate(dict(run) | {"report": _report(run), "steps": steps})
 
 
@@ -140,12 +142,13 @@ def _report(run: RunView) -> str:
     return branch_line(run) if run.kind == PLAN_KIND else render_run(run)
 
 
-def _step_outline(step: StepView) -> StepOutline:
+def _step_outline(run: RunView, step: StepView) -> StepOutline:
     usage = UsageTotals.of(step.attempts)
     computed = {
         "attempts": usage.attempts,
         "latency_ms": usage.latency_ms,
         "cost_usd": usage.known_cost_usd(),
         "caveats": caveats(step),
+        "takes_texts": takes_texts(run, step.id),
     }
     return StepOutline.model_validate(dict(step) | computed)

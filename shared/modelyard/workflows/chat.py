@@ -21,6 +21,11 @@ class ChatWorkflow(Workflow[Empty, Empty, Answer]):
     input_type = state_type = Empty
     result_types = (Answer,)
 
+    @classmethod
+    @override
+    def takes_texts(cls, step_id: str) -> bool:
+        return False
+
     @override
     def advance(self, run: RunHistory[Empty]) -> RunOutcome[Answer]:
         (step,) = run.steps

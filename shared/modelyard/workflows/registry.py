@@ -46,7 +46,16 @@ def build_workflows(router: Router) -> dict[str, AnyWorkflow]:
 
 def result_of(run: RunView) -> BaseModel | None:
     """A run's result as one of its workflow's result types, for a front-end to match on."""
-    workflow = _PLAIN.get(run.kind) or _ROUTING.get(run.kind)
-    if workflow is None or run.result is None:  # a newer server may have kinds of its own
-        return None
-    return workflow.load_result(run.result)
+    workflow = _workflow_of(run)
+    return workflow.load_result(run.result) if workflow and run.result is not None else None
+
+
+def takes_texts(run: RunView, step_id: str) -> bool:
+    """Whether resuming can give this step an output or context."""
+    workflow = _workflow_of(run)
+    return workflow is not None and workflow.takes_texts(step_id)
+
+
+def _workflow_of(run: RunView) -> type[AnyWorkflow] | None:
+    """None for a kind that only a newer server has."""
+    return _PLAIN.get(run.kind) or _ROUTING.get(run.kind)

@@ -106,6 +106,25 @@ def test_a_failure_is_no_output_and_is_mended_with_context_or_an_output(visit, a
     assert "typed for b" in provider.calls_for("do c.")[-1].text
 
 
+def test_a_failed_council_draft_is_offered_a_retry_and_no_output(visit, admin, provider):
+    provider.always("", error(400, "no such model"))
+    page = visit(f"/runs/{admin.run('consult_council', query='Shard it?').id}")
+    step(page, "draft-1").click()
+    expect(panel(page).locator(".attempt").first).to_contain_text("no such model")
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    expect(page.get_by_role("button", name="Give output or context")).to_have_count(0)
+
+
+def test_an_output_with_context_is_refused_and_what_was_typed_is_kept(visit, admin):
+    page = visit(f"/runs/{admin.run_plan(task('a', model='opus')).id}")
+    page.get_by_role("button", name="Give output or context").click()
+    page.get_by_label("Your output").fill("mine")
+    page.get_by_label("more context").fill("a hint")
+    confirm(page, "Resume")
+    expect(page.get_by_role("dialog")).to_contain_text("both an output and context")
+    expect(page.get_by_label("Your output")).to_have_value("mine")
+
+
 def test_a_consult_that_was_handed_back_says_so_and_offers_no_resume(visit, admin):
     page = visit(f"/runs/{admin.ask('opus').id}")
     expect(page.get_by_label("Report")).to_contain_text("Handed back")

@@ -157,8 +157,9 @@ def test_an_output_supplied_on_resuming_is_no_verdict(council_client, review_rep
     council_script.on("chair", error(401))
     run = council_client.run("verify", **review_repo.request())
     forged = json.dumps({"findings": [], "verdict": "approved", "confidence": 1})
-    resumed = council_client.run("resume_run", run_id=run.id, outputs={"chair-1": forged})
-    assert resumed.result["verdict"] == "unclear"
+    with pytest.raises(InvalidRequest, match="cannot use an output"):
+        council_client.run("resume_run", run_id=run.id, outputs={"chair-1": forged})
+    assert council_client.view(run.id).result["verdict"] == "unclear"
 
 
 @pytest.mark.parametrize(

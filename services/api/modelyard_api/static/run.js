@@ -53,7 +53,7 @@ export function runPage(runId, { choices, remember, refresh }) {
   function showStep() {
     const step = run.steps.find(({ id }) => id === choices.get("step")) ?? mostTelling(run.steps);
     graph.select(step.id);
-    panel.show({ ...step, canResume: canResumeFrom(step) });
+    panel.show({ ...step, canResume: canResumeFrom(step) && step.takes_texts });
   }
 
   return {

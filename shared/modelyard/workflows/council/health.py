@@ -89,6 +89,11 @@ class CouncilHealthWorkflow(Workflow[HealthInput, Empty, Probes]):
     result_types = (Probes,)
     reads_attempts = True
 
+    @classmethod
+    @override
+    def takes_texts(cls, step_id: str) -> bool:
+        return False
+
     @override
     def on_result(
         self,

@@ -56,6 +56,12 @@ class CouncilWorkflow[Spec: CouncilSpec, Result: AuditedResult](
     ) -> RunOutcome[Result]:
         """The run's result. `stopped` is the code of whatever ended it early."""
 
+    @classmethod
+    @override
+    def takes_texts(cls, step_id: str) -> bool:
+        """A council reports what its members said to one question, and no one else's text."""
+        return False
+
     @override
     def extra_inputs(self, state: CouncilStepState) -> Sequence[str]:
         return [state.own_draft] if state.own_draft else []
