@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from modelyard.base.text import encodable
 from modelyard.base.validation import Json
+from modelyard.domain.runs import StepResult
 
 _DECODER = json.JSONDecoder(strict=False)
 # As text, an id such as 1.10 stays apart from 1.1.
@@ -65,6 +66,13 @@ class UnusableReply(Exception):
     """
 
 
+def finished_text(reply: StepResult) -> str:
+    """A reply's text, unless it was cut short: its JSON may then be a draft or a quotation."""
+    if reply.cut_short:
+        raise UnusableReply("it ran out of tokens")
+    return reply.output or ""
+
+
 def own_objects(reply: str, key: str, shown: str) -> list[Json]:
     """The reply's objects that have `key`, less those that it quotes from the `shown` text."""
     found = [each for each in objects_in(reply) if key in each.value]
@@ -76,6 +84,10 @@ def own_objects(reply: str, key: str, shown: str) -> list[Json]:
             for each in found
             if each.value not in shown_values and _squeezed(each.source) not in shown_text
         ]
+    if found and f'"{key}"' not in shown:
+        after_the_last = reply.rpartition(found[-1].source)[2]
+        if re.search(rf'[{{,]\s*"{key}"\s*:', after_the_last):
+            raise UnusableReply(f'its last JSON object with "{key}" is broken')
     return [each.value for each in found]
 
 
@@ -88,18 +100,18 @@ def own_object(reply: str, key: str, shown: str) -> Json:
     return own[0]
 
 
-def first_document(reply: str) -> Json | list[Any] | None:
-    """The first object, or list of objects, in a reply that is to be JSON alone.
+def documents_in(reply: str) -> Iterator[Json | list[Any]]:
+    """The objects, and lists of objects, in a reply that is to be JSON alone.
 
-    If that is broken, no smaller object inside it is taken in its place.
+    If one is broken, no other is taken in its place: neither one inside it, nor an earlier draft.
     """
-    if not (start := _START_OF_DOCUMENT.search(reply)):
-        return None
-    try:
-        document: Json | list[Any] = _LITERAL_DECODER.raw_decode(reply, start.start())[0]
-    except (ValueError, RecursionError) as error:
-        raise UnusableReply(f"its JSON is broken ({error})") from None
-    return document
+    position = 0
+    while start := _START_OF_DOCUMENT.search(reply, position):
+        try:
+            document, position = _LITERAL_DECODER.raw_decode(reply, start.start())
+        except (ValueError, RecursionError) as error:
+            raise UnusableReply(f"its JSON is broken ({error})") from None
+        yield document
 
 
 def prose_of(reply: str) -> str:

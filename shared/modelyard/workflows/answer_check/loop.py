@@ -31,7 +31,7 @@ from modelyard.workflows.answer_check.state import (
     with_verification,
 )
 from modelyard.workflows.answer_check.verdicts import Judgement, check_evidence, read_judgement
-from modelyard.workflows.json_replies import UnusableReply
+from modelyard.workflows.json_replies import UnusableReply, finished_text
 
 _VERDICT_TOKENS = 2048
 _FAILURES_TO_ESCALATE = 2
@@ -130,7 +130,7 @@ class _Loop:
             return self._unverified(verifier, f"no verifier answered ({outcome.result.error})")
 
         try:
-            judgement = read_judgement(outcome.result.output or "", output)
+            judgement = read_judgement(finished_text(outcome.result), output)
             if judgement.passed:
                 check_evidence(judgement, output)
         except UnusableReply as fault:
@@ -156,7 +156,7 @@ class _Loop:
         """Record the quality check and end the step. It is advisory, so it cannot undo the pass."""
         reply = outcome.result
         try:
-            self.state.quality = read_judgement(reply.output or "", self._answer.output or "")
+            self.state.quality = read_judgement(finished_text(reply), self._answer.output or "")
             self._note_verdict("quality", reply.model, self.state.quality)
         except UnusableReply as fault:
             self._note("error", reply.model, f"no quality check: {reply.error or fault}")

@@ -58,6 +58,9 @@ def screening_of(
     if call.status != "ok":
         (screening.reason,) = failures_of(calls, "scores")
         return screening
+    if call.cut_short:
+        screening.reason = "it ran out of tokens"
+        return screening
     screening.scores = read_scores(call.text, shown)
     given = [score for score in screening.scores.values() if score is not None]
     if len(given) < len(screening.scores):

@@ -12,7 +12,7 @@ from modelyard.workflows.council.panel import Member
 from modelyard.workflows.council.responses import MemberResponse
 from modelyard.workflows.council.spec import CouncilSpec, Stage
 from modelyard.workflows.council.state import CouncilState
-from modelyard.workflows.json_replies import UnusableReply
+from modelyard.workflows.json_replies import finished_text
 
 
 class ReviewSpec(CouncilSpec):
@@ -35,9 +35,8 @@ class ReviewSpec(CouncilSpec):
         )
 
     def read(self, chairman: MemberResponse) -> ChairmanReport:
-        if chairman.step.result.cut_short:  # any complete JSON in it may be a quotation
-            raise UnusableReply("it stopped at its token limit")
-        return read_report(chairman.text, self.prompt, self.review_input.line_counts)
+        reply = finished_text(chairman.step.result)
+        return read_report(reply, self.prompt, self.review_input.line_counts)
 
     @property
     def unscreenable(self) -> str | None:

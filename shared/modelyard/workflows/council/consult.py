@@ -20,6 +20,7 @@ from modelyard.workflows.council.spec import CouncilSpec, Stage
 from modelyard.workflows.council.state import CouncilState
 from modelyard.workflows.council.usage import CouncilUsage
 from modelyard.workflows.council.workflow import CouncilWorkflow
+from modelyard.workflows.json_replies import finished_text
 
 COUNCIL_KIND = "council"
 INCOMPLETE: Final = "council_incomplete"
@@ -52,7 +53,9 @@ class CouncilQuestion(CouncilSpec):
         return _SYNTHESISE
 
     def read(self, chairman: MemberResponse) -> jury.Ruling | None:
-        return jury.read_ruling(chairman.text, self.prompt) if self._is_jury else None
+        if not self._is_jury:
+            return None
+        return jury.read_ruling(finished_text(chairman.step.result), self.prompt)
 
     def answer(self, council: CouncilState, stopped: str | None) -> CouncilAnswer:
         chairman = self.accepted_response(council)

@@ -11,6 +11,7 @@ from modelyard.workflows.council.state import CouncilState
 from modelyard.workflows.json_replies import (
     UnusableReply,
     Vote,
+    finished_text,
     number_in,
     own_object,
     text_in,
@@ -59,7 +60,8 @@ def votes_in(council: CouncilState, shown: str) -> dict[str, Vote]:
     votes = {}
     for draft in council.drafts:
         with suppress(UnusableReply):
-            if vote := vote_in(own_object(draft.text, "verdict", shown)["verdict"]):
+            found = own_object(finished_text(draft.step.result), "verdict", shown)
+            if vote := vote_in(found["verdict"]):
                 votes[draft.member] = vote
     return votes
 

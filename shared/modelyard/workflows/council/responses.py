@@ -25,7 +25,7 @@ _STATUS_OF_OUTCOME: frozendict[str, MemberStatus] = frozendict(
 class ResponseMeta(BaseModel):
     """What a council stores about a call, in its step's `details`."""
 
-    # False for an output that a caller supplied on resuming, since no member wrote it.
+    # Whether the member gave an answer.
     answered: bool = False
     out_of_time: bool = False
     # For a review: whose draft each label stood for.
@@ -52,6 +52,10 @@ class MemberResponse:
     @property
     def text(self) -> str:
         return self.step.result.output or ""
+
+    @property
+    def cut_short(self) -> bool:
+        return self.step.result.cut_short
 
     @property
     def status(self) -> MemberStatus:

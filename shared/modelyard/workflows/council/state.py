@@ -59,7 +59,7 @@ class CouncilState:
     @cached_property
     def reviews(self) -> list[PeerReview]:
         return [
-            PeerReview(each, read_ballot(each.text, each.meta.labels))
+            PeerReview(each, None if each.cut_short else read_ballot(each.text, each.meta.labels))
             for each in self.review_calls
             if each.status == "ok"
         ]
@@ -91,7 +91,7 @@ class CouncilState:
         notes += [
             f"The draft of {each.member} stopped at its token limit."
             for each in self.drafts
-            if each.step.result.cut_short
+            if each.cut_short
         ]
         finished = [each for each in self.review_calls if each.step.status != "cancelled"]
         notes += failures_of(finished, "review")

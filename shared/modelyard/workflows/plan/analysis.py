@@ -12,7 +12,7 @@ from modelyard.domain.calls import Call
 from modelyard.domain.runs import Empty, RunError, RunSpec, StepResult, StepSpec
 from modelyard.engine.workflow import AddSteps, RunHistory, RunOutcome, Workflow
 from modelyard.routing.router import Router, RoutingConditions
-from modelyard.workflows.json_replies import UnusableReply, first_document
+from modelyard.workflows.json_replies import UnusableReply, documents_in, finished_text
 from modelyard.workflows.plan.format import Plan
 from modelyard.workflows.plan.routing import RoutedPlan, route_plan
 from modelyard.workflows.results import HandBack, unanswered
@@ -107,18 +107,14 @@ def _planner_call(
 
 
 def _read_plan(reply: StepResult, asked: AnalysisInput) -> Plan:
-    try:
-        found = first_document(reply.output or "")
-    except UnusableReply:
-        if reply.cut_short:
-            raise UnusableReply("it ran out of tokens") from None
-        raise
-    if found is None:
+    documents = documents_in(finished_text(reply))
+    found = [each.get("tasks") if isinstance(each, dict) else each for each in documents]
+    plans = [list(map(_without_extras, each)) for each in found if isinstance(each, list)]
+    if not plans:
         raise UnusableReply("it holds no JSON list of tasks")
-
-    tasks = found.get("tasks") if isinstance(found, dict) else found
-    if isinstance(tasks, list):
-        tasks = list(map(_without_extras, tasks))
+    tasks, *others = plans
+    if any(other != tasks for other in others):  # nothing says which of them was discarded
+        raise UnusableReply("it holds lists of tasks that differ; give only the final one")
     try:
         return Plan.model_validate({"title": asked.title, "context": asked.context, "tasks": tasks})
     except ValidationError as error:
