@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -50,10 +51,27 @@ def test_no_secret_is_printed(connect, agent, options):
         MODELYARD_TOKEN="planted",
         MODELYARD_DATABASE_URL="postgresql://127.0.0.1:1/none?password=planted",
         HTTPS_PROXY="user:planted@127.0.0.1:1",
+        all_proxy="socks5://user:planted@127.0.0.1:1",
+        PGPASSWORD="planted",
+        GIT_CONFIG_VALUE_0="Authorization: Basic planted",
     )
     assert "modelyard" in printed.stdout
     assert "planted" not in printed.output
     assert ADMIN_TOKEN not in printed.output
+
+
+@pytest.mark.parametrize("options", [[], ["--url", TEAM, "--bridge"]])
+@pytest.mark.parametrize("agent", ["claude-desktop", "codex", "cursor"])
+def test_the_server_gets_the_shells_proxies_and_certificates(connect, agent, options):
+    names = ["https_proxy", "no_proxy", "ALL_PROXY", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"]
+    names += ["REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_CONFIG_GLOBAL", "SSH_AUTH_SOCK"]
+    printed = connect(agent, *options, **dict.fromkeys(names, "/set/in/the/shell")).stdout
+    assert [name for name in names if f'"{name}"' not in printed] == []
+
+
+def test_a_relative_certificate_path_still_names_the_same_file(connect):
+    entry = entry_in(connect("cursor", SSL_CERT_FILE="ca.pem"))
+    assert entry["env"]["SSL_CERT_FILE"] == str(Path.cwd() / "ca.pem")
 
 
 @pytest.mark.anyio

@@ -1,14 +1,17 @@
 """Call a team server's operations over HTTP."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
+from socksio import SOCKSError
 
 from modelyard.base.errors import ConfigError, ModelyardError, Unavailable, error_for
+from modelyard.base.proxies import Proxies
 from modelyard.base.validation import Strict
 from modelyard.domain.runs import ACTIVE, RunEvent
 from modelyard.operations.base import Operation
@@ -25,7 +28,12 @@ class HttpClient:
                 "MODELYARD_URL is set but MODELYARD_TOKEN is not; ask an admin for one"
             )
         self._url = url.removesuffix("/mcp")
+        # httpx's own reading of the proxy variables stops at forms that other programs take.
+        self._proxy = Proxies().for_url(self._url)
         self._http = httpx.AsyncClient(
+            trust_env=False,
+            proxy=self._proxy.url if self._proxy else None,
+            verify=_trusted_authorities(),
             base_url=self._url,
             headers={"Authorization": f"Bearer {token}"},
             # The server sends a comment on an idle event stream every 15 s.
@@ -83,8 +91,10 @@ class HttpClient:
     def _outages_translated(self) -> Iterator[None]:
         try:
             yield
-        except httpx.TransportError as error:
+        except (httpx.TransportError, SOCKSError) as error:
             cause = str(error) or type(error).__name__
+            if self._proxy:
+                cause = f"through {self._proxy}: {self._proxy.redact(cause)}"
             raise Unavailable(f"cannot reach {self._url}: {cause}; check MODELYARD_URL") from None
 
     def _error_in(self, reply: httpx.Response) -> ModelyardError:
@@ -95,3 +105,10 @@ class HttpClient:
                 f"{self._url} answered HTTP {reply.status_code}, but not as Modelyard would; "
                 "check MODELYARD_URL"
             )
+
+
+def _trusted_authorities() -> ssl.SSLContext:
+    """httpx's own list, and the system's, which is where a company adds its authority."""
+    context = httpx.create_ssl_context()
+    context.load_default_certs()
+    return context

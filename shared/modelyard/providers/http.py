@@ -5,14 +5,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from io import BytesIO
-from ipaddress import ip_address
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+import aiohttp_socks
 from pydantic_core import to_json
 from yarl import URL
 
 from modelyard import __version__
+from modelyard.base.errors import ConfigError
+from modelyard.base.proxies import Proxies, Proxy
 from modelyard.base.text import one_line, storable, without_key
 from modelyard.base.validation import Json
 from modelyard.catalog.schema import Provider, Timeouts
@@ -22,6 +23,16 @@ from modelyard.providers import failures
 type ResponseReader[T] = Callable[[aiohttp.ClientResponse], Awaitable[T]]
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
+
+_TRANSPORT_ERRORS = (
+    aiohttp.ClientError,
+    aiohttp_socks.ProxyError,
+    aiohttp_socks.ProxyConnectionError,
+    aiohttp_socks.ProxyTimeoutError,
+    ConfigError,
+    EOFError,
+    ValueError,
+)
 
 
 @dataclass(frozen=True)
@@ -59,18 +70,19 @@ class Endpoint:
 
 
 class HttpTransport:
-    """The one HTTP session through which a process calls every provider."""
+    """The HTTP sessions through which a process calls every provider."""
 
     def __init__(self, timeouts: Timeouts) -> None:
         self._timeouts = timeouts
-        self._proxies = getproxies()
+        self._proxies = Proxies()
         # Looked up once: aiohttp's own look at the environment takes a thread for each call.
         self._url_and_proxy = cache(self._find_url_and_proxy)
-        self._session: aiohttp.ClientSession | None = None
+        # One for each proxy, and one for direct calls.
+        self._sessions: dict[Proxy | None, aiohttp.ClientSession] = {}
 
     async def aclose(self) -> None:
-        if self._session:
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
     async def post(
         self, endpoint: Endpoint, path: str, body: Json, read: ResponseReader[Completion]
@@ -91,21 +103,22 @@ class HttpTransport:
         json_body: bytes | None = None,
     ) -> T:
         """GET or POST under one total deadline, which keep-alive bytes cannot extend."""
-        response = None
+        response = proxy = None
         try:
             url, proxy = self._url_and_proxy(endpoint.base_url + path)
             async with asyncio.timeout(deadline_s):
-                response = await (self._session or self._open_session()).request(
+                response = await (self._sessions.get(proxy) or self._open_session(proxy)).request(
                     "GET" if json_body is None else "POST",
                     url,
                     headers=endpoint.headers,
                     data=json_body and _payload(json_body),
-                    proxy=proxy,
                     allow_redirects=False,
                 )
                 return await read(response)
-        except (aiohttp.ClientError, ValueError) as error:
+        except _TRANSPORT_ERRORS as error:
             cause = endpoint.redact(str(error)) or type(error).__name__
+            if proxy:
+                cause = f"through {proxy}: {proxy.redact(cause)}"
             if response is None:
                 raise failures.ConnectionFailed(f"cannot connect: {cause}") from None
             raise failures.BrokenReply(f"the reply broke off: {cause}") from None
@@ -115,22 +128,24 @@ class HttpTransport:
             if response is not None:  # this closes the connection of a reply that is left unread
                 response.release()
 
-    def _open_session(self) -> aiohttp.ClientSession:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+    def _open_session(self, proxy: Proxy | None) -> aiohttp.ClientSession:
+        pool: Json = {"limit": 0, "keepalive_timeout": 30}
+        connector: aiohttp.TCPConnector
+        if proxy and proxy.is_socks:
+            connector = aiohttp_socks.ProxyConnector.from_url(proxy.url, **pool)
+        else:
+            connector = aiohttp.TCPConnector(**pool)
+        self._sessions[proxy] = aiohttp.ClientSession(
+            connector=connector,
+            proxy=proxy.url if proxy and not proxy.is_socks else None,
             timeout=aiohttp.ClientTimeout(total=None, connect=self._timeouts.connect_s),
             headers={"User-Agent": f"modelyard/{__version__}", "Content-Type": "application/json"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
-        return self._session
+        return self._sessions[proxy]
 
-    def _find_url_and_proxy(self, address: str) -> tuple[URL, str | None]:
-        url = URL(address)
-        host = url.host or ""
-        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
-        if not proxy or _is_loopback(host) or proxy_bypass(host):
-            return url, None
-        return url, proxy if "://" in proxy else f"http://{proxy}"
+    def _find_url_and_proxy(self, address: str) -> tuple[URL, Proxy | None]:
+        return URL(address), self._proxies.for_url(address)
 
 
 async def read_body(response: aiohttp.ClientResponse) -> bytes:
@@ -153,10 +168,3 @@ def check_reply_size(size: int) -> None:
 def _payload(body: bytes) -> bytes | aiohttp.BytesIOPayload:
     # aiohttp wants a large body in pieces, so that sending it does not hold up the loop.
     return body if len(body) < 2**20 else aiohttp.BytesIOPayload(BytesIO(body))
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

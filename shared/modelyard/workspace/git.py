@@ -5,13 +5,14 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from modelyard.base.environment import GIT, child_environment
 from modelyard.base.errors import InvalidRequest
+from modelyard.base.proxies import without_proxy_logins
 from modelyard.base.text import one_line
 
 # For what reads or writes a whole tree.
 SLOW_S = 600.0
 
-_INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR")
 _FIXED_ENVIRONMENT = frozendict(
     LC_ALL="C", GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0", GIT_LITERAL_PATHSPECS="1"
 )
@@ -39,7 +40,7 @@ def git(
 
     Paths among the arguments are literal names and not patterns, unless `env` says otherwise.
     """
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    inherited = child_environment(*GIT)
     try:
         done = subprocess.run(
             ["git", "-C", folder, *_NO_PROGRAMS, *arguments],
@@ -55,7 +56,8 @@ def git(
     except subprocess.TimeoutExpired:
         raise GitFailed(f"git {arguments[0]} took more than {timeout_s:g} s") from None
     if done.returncode:
-        cause = one_line(done.stderr.decode(errors="replace"), 300) or f"exit {done.returncode}"
+        stderr = without_proxy_logins(done.stderr.decode(errors="replace"), inherited)
+        cause = one_line(stderr, 300) or f"exit {done.returncode}"
         raise GitFailed(f"git {arguments[0]} failed: {cause}", done.returncode, done.stdout)
     return done.stdout
 

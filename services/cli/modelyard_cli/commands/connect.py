@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from urllib.parse import urlencode, urlsplit
 
 import typer
 
+from modelyard.base.environment import AGENT_CLIS, GIT, PROXIES, child_environment
 from modelyard.base.errors import InvalidRequest
 from modelyard_cli.options import Tools
 lazy from modelyard.app.config import AppConfig
@@ -21,17 +23,10 @@ ServerEntry = dict[str, Any]
 
 _TOKEN = "MODELYARD_TOKEN"
 _CLUSTER = ("MODELYARD_REDIS_URL", "MODELYARD_DATABASE_URL")
-# The variables by which the keychain, the config file, proxies and the Codex CLI are found.
-_SESSION = (
-    "DBUS_SESSION_BUS_ADDRESS",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "CODEX_HOME",
-    "HTTPS_PROXY",
-    "HTTP_PROXY",
-    "NO_PROXY",
-    "SSL_CERT_FILE",
-)
+_POSTGRES = ("PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGPASSFILE", "PGSERVICE*", "PGSSL*")
+# These are left to the client's own session.
+_NOT_COPIED = ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR")
+_ALWAYS_SECRET = re.compile("PASSWORD|^GIT_CONFIG_VALUE_|_COMMAND$")
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,8 @@ class Program:
     command: str
     args: list[str]
     given: dict[str, str]
-    inherited: list[str]
+    # Those that the server should get from the shell. One that is not set now is empty.
+    inherited: dict[str, str]
     secrets: list[str]
 
     def entry(self) -> ServerEntry:
@@ -49,12 +45,18 @@ class Program:
 
     def desktop_entry(self, placeholder: Callable[[str], str]) -> ServerEntry:
         """The entry with each variable spelled out: a desktop app passes on none of a shell's."""
-        found = {name: os.environ[name] for name in ("PATH", *self.inherited) if os.getenv(name)}
-        addresses = (name for name in found if name.endswith(("_URL", "_PROXY")))
-        hidden = [name for name in addresses if "@" in found[name]]  # it holds a password
+        found = {name: value for name, value in self.inherited.items() if value}
+        hidden = [name for name, value in found.items() if _may_hold_password(name, value)]
         hidden += (name for name in self.secrets if name == _TOKEN or os.getenv(name))
         env = found | {name: placeholder(name) for name in hidden} | self.given
         return self.entry() | {"env": env}
+
+
+def _may_hold_password(name: str, value: str) -> bool:
+    if name.upper().endswith(("_URL", "_PROXY")):
+        return "@" in value or "?" in value
+    # The name of one of git's settings can be a URL with a login.
+    return bool(_ALWAYS_SECRET.search(name)) or (name.startswith("GIT_") and "@" in value)
 
 
 def _claude_code_command(entry: ServerEntry) -> str:
@@ -67,7 +69,8 @@ def _mcp_json(entry: ServerEntry) -> str:
 
 def _started_by_codex(program: Program) -> ServerEntry:
     # Codex gives a server one second to start, and then goes on without it, unless it is required.
-    return program.entry() | {"env_vars": program.secrets + program.inherited, "required": True}
+    names = [*program.secrets, *program.inherited]
+    return program.entry() | {"env_vars": names, "required": True}
 
 
 def _codex_toml(entry: ServerEntry) -> str:
@@ -190,13 +193,24 @@ def _program(config: AppConfig, team: str | None, options: dict[str, str]) -> Pr
     args.append("mcp")
     args += [*(f"--{name}", value) for name, value in options.items()]
     if team:
-        return Program(command, args, {"MODELYARD_URL": team}, [*_SESSION], [_TOKEN])
+        return Program(command, args, {"MODELYARD_URL": team}, _from_shell(), [_TOKEN])
 
     # As resolved here: a relative path would mean another place in each folder that agents open.
     paths = {"MODELYARD_HOME": config.settings.home, "MODELYARD_CONFIG": config.settings.config}
     given = {name: str(path) for name, path in paths.items() if os.getenv(name)}
-    tuning = ["LOCAL_MODEL_BASE_URL", "LOCAL_MODEL_PROVIDER", "LLM_COUNCIL_TIMEOUT_MULTIPLIER"]
+    variables = (str(each.validation_alias) for each in type(config.settings).model_fields.values())
+    tuning = [name for name in variables if not name.startswith("MODELYARD_")]
     keys = {
         each.api_key_env: None for each in config.catalog.providers.values() if each.api_key_env
     }
-    return Program(command, args, given, [*tuning, *_SESSION], [*keys, *_CLUSTER])
+    inherited = dict.fromkeys(tuning, "") | _from_shell(
+        *tuning, "PYTHON_KEYRING_BACKEND", *(_POSTGRES if config.settings.database_url else ())
+    )
+    return Program(command, args, given, inherited, [*keys, *_CLUSTER])
+
+
+def _from_shell(*patterns: str) -> dict[str, str]:
+    """What the server and its own children need. Proxies are named even while none is set."""
+    found = child_environment(*patterns, *AGENT_CLIS, *GIT)
+    copied = {name: value for name, value in found.items() if name not in _NOT_COPIED}
+    return dict.fromkeys(PROXIES, "") | copied

@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import override
 
@@ -13,6 +14,7 @@ from modelyard.agent.cli.copilot import CopilotDriver
 from modelyard.agent.cli.driver import CliDriver
 from modelyard.agent.cli.gemini import GeminiDriver
 from modelyard.agent.cli.process import ProcessExit, minimal_environment, run_process
+from modelyard.base.proxies import without_proxy_logins
 from modelyard.base.text import one_line, storable, without_key
 from modelyard.catalog.schema import CliName, Provider
 from modelyard.domain.messages import Completion, Message, TextPart, conversation_text
@@ -48,7 +50,8 @@ class CliAgent(Agent):
     async def probe(self) -> ProcessExit:
         """Ask it, at no cost, whether it can work."""
         command = [self.program or self._command, *self._driver_type.probe]
-        return await run_process(command, Path("/"), self._env, "", lambda _: None)
+        ended = await run_process(command, Path("/"), self._env, "", lambda _: None)
+        return replace(ended, stderr=self._redacted(ended.stderr))
 
     @override
     def can_use_repo(self, options: AgentOptions) -> bool:
@@ -84,7 +87,7 @@ class CliAgent(Agent):
     def _redacted(self, text: str) -> str:
         for secret in self._secrets:
             text = without_key(text, secret)
-        return storable(text)
+        return storable(without_proxy_logins(text, self._env))
 
 
 def _as_text(messages: Sequence[Message]) -> str:

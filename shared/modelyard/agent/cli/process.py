@@ -9,16 +9,11 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import cast
 
+from modelyard.base.environment import AGENT_CLIS, child_environment
 from modelyard.providers import failures
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _KEPT_ERROR_BYTES = 16 * 1024
-_INHERITED = (
-    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LANG", "LC_ALL", "TZ",
-    # A login may be kept in the desktop's keyring.
-    "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
-)  # fmt: skip
 # A shell script that reads a process group's id, and ends that group when its own input closes.
 # The kernel closes that input when this process dies, so kill -9 is dealt with as a cancel is.
 _WATCHDOG = """
@@ -40,8 +35,7 @@ class ProcessExit:
 
 
 def minimal_environment() -> dict[str, str]:
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    return inherited | {"NO_COLOR": "1", "NO_BROWSER": "true"}
+    return child_environment(*AGENT_CLIS) | {"NO_COLOR": "1", "NO_BROWSER": "true"}
 
 
 async def run_process(
