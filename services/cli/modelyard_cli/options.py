@@ -68,6 +68,7 @@ Repos = Annotated[
     ),
 ]
 
+STANDARD_INPUT = Path("-")
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8787
 
@@ -83,13 +84,26 @@ class ExitCode(IntEnum):
 
 
 def text_of(words: list[str]) -> str:
-    return sys.stdin.read() if words == ["-"] else " ".join(words)
+    return _standard_input() if words == ["-"] else " ".join(words)
 
 
 def text_in(file: Path, what: str) -> str:
-    if not (text := read_text(file)).strip():
-        raise InvalidRequest(f"{file} is empty; write {what} in it")
+    """The text of a file or, for `-`, of standard input."""
+    text = _standard_input() if file == STANDARD_INPUT else read_text(file)
+    if not text.strip():
+        raise InvalidRequest(f"{name_of(file)} is empty; write {what} in it")
     return text
+
+
+def name_of(file: Path) -> str:
+    return "standard input" if file == STANDARD_INPUT else str(file)
+
+
+def _standard_input() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise InvalidRequest("standard input is not UTF-8 text; send it as UTF-8") from None
 
 
 def absolute(path: Path | None) -> str | None:

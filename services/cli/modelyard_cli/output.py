@@ -113,6 +113,8 @@ def print_plan(plan: RoutedPlan, *, aside: bool) -> None:
 
     summary = plan.summary
     show = print_err if aside else print_out
+    for note in plan.readingNotes:
+        show(note)
     show(
         f"\n{summary.totalTasks} tasks in {summary.parallelGroups} phases, up to "
         f"{summary.maxParallelism} at once. Estimated cost: "

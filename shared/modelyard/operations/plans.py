@@ -1,8 +1,9 @@
 """Make a plan from requirements, show how one would be routed, or run it."""
 
 import asyncio
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from modelyard.base.validation import Text, check_size
 from modelyard.domain.callers import Caller
@@ -14,6 +15,7 @@ from modelyard.operations.context import SubmitContext
 from modelyard.operations.local_inputs import WithFiles, WithRepo
 from modelyard.workflows.plan import analysis
 from modelyard.workflows.plan.format import Plan
+from modelyard.workflows.plan.reading import read_plan
 from modelyard.workflows.plan.routing import RoutedPlan, route_plan
 from modelyard.workflows.plan.workflow import PLAN_KIND, plan_spec
 
@@ -33,6 +35,15 @@ class _PlanRequest(WithRepo):
     plan: Plan
     unattended: bool = _UNATTENDED
     verify: bool = Field(default=False, description="Have another model check each task's output.")
+    tag: str | None = Field(None, description="Of a Task Master file.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_plan_read(cls, fields: Any) -> Any:
+        if not (isinstance(fields, dict) and "plan" in fields):
+            return fields
+        # The tag is used up, since a client sends the request on with the plan as it was read.
+        return fields | {"plan": read_plan(fields["plan"], fields.get("tag")), "tag": None}
 
     @property
     def whole_plan(self) -> Plan:

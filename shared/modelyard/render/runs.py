@@ -76,6 +76,11 @@ def branch_line(run: RunView) -> str:
     return f"The work is on the branch {branch.name} ({size})."
 
 
+def reading_notes(run: RunView) -> list[str]:
+    """What a plan left out of the file that it was read from; nothing for any other run."""
+    return (run.result or {}).get("readingNotes") or []
+
+
 def verification_line(report: VerificationReport) -> str:
     tries = f"after {counted(report.iterations, 'iteration')}"
     if report.verified:
@@ -143,7 +148,8 @@ def _body(run: RunView) -> list[str]:
         case _:
             heading = f"## {run.kind.capitalize()} {run.status}: {status_counts(run)}"
             error = quoted(run.error.message) if run.error else ""
-            return [heading, error, branch_line(run), *map(render_step, run.steps)]
+            notes = map(quoted, reading_notes(run))
+            return [heading, error, branch_line(run), *notes, *map(render_step, run.steps)]
 
 
 def _progress(run: RunView) -> list[str]:
@@ -181,6 +187,7 @@ def _routed_plan(plan: RoutedPlan) -> list[str]:
     return [
         f"## Plan: {summary.totalTasks} tasks in {summary.parallelGroups} phases",
         "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in header + rows),
+        *map(quoted, plan.readingNotes),
         f"Estimated cost: {estimate(summary.estimatedCostUsd, summary.unpricedTasks)}. "
         "Pass this plan to execute_routing_plan:",
     ]

@@ -9,18 +9,25 @@ import typer
 from modelyard.base.errors import InvalidRequest
 from modelyard_cli import options
 from modelyard_cli.options import text_in
-lazy from modelyard.base.parsing import parse_json, parse_yaml
+lazy from modelyard.base.parsing import parse_json
+lazy from modelyard.base.text import read_text
 lazy from modelyard.domain.views import RunView
 lazy from modelyard.operations.registry import ANALYZE, EXECUTE, PREVIEW
+lazy from modelyard.workflows.plan.reading import plan_in
+lazy from modelyard.workflows.plan.task_master import tags_in
 lazy from modelyard_cli.output import print_err, print_json, print_plan, print_run
 lazy from modelyard_cli.session import Session, exit_with, in_session
 
 
 def plan(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Requirements as text, or a .json or .yaml plan.")
+        Path,
+        typer.Argument(metavar="FILE", help="Requirements or a plan; - reads standard input."),
     ],
     run: Annotated[bool, typer.Option("--run", help="Run the plan after showing it.")] = False,
+    tag: Annotated[
+        str | None, typer.Option("--tag", metavar="TAG", help="The tag of a Task Master file.")
+    ] = None,
     repo: options.Repo = None,
     verify: options.Verify = False,
     unattended: options.Unattended = True,
@@ -37,6 +44,7 @@ def plan(
     routing = {"unattended": unattended, "local_only": local_only}
     PlanCommand(
         file=file,
+        tag=tag,
         run=run,
         routing=routing,
         plan_fields={"verify": verify, "repo_path": options.absolute(repo)},
@@ -52,6 +60,7 @@ class PlanCommand:
     """One use of `modelyard plan`: split the file if it is not a plan, show it, and run it."""
 
     file: Path
+    tag: str | None
     run: bool
     # Fields for every request; for those that take the plan; and for the run alone.
     routing: dict[str, Any]
@@ -64,19 +73,32 @@ class PlanCommand:
     def execute(self) -> None:
         text = text_in(self.file, "requirements or a plan")
         written = None
-        # Not a module constant, which would load the lazy imports, and pydantic, for `--help`.
-        parsers = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
-        if parse := parsers.get(self.file.suffix.lower()):
-            written = PREVIEW.parse({"plan": parse(text, str(self.file))}).plan
+        if (document := plan_in(text, options.name_of(self.file))) is not None:
+            tag = self.tag or self._current_tag(document)
+            written = PREVIEW.parse({"plan": document, "tag": tag}).plan
+        elif self.tag:
+            raise InvalidRequest(
+                "--tag is for Task Master's tasks.json, and these are requirements"
+            )
         if run := in_session(lambda session: self._work(session, text, written)):
             print_run(run, as_json=self.as_json)
             exit_with(run)
+
+    def _current_tag(self, document: Any) -> str | None:
+        """The tag that Task Master itself is using, which it keeps one folder above its tasks."""
+        state_file = self.file.absolute().parent.parent / "state.json"
+        if not ((tags := tags_in(document)) and state_file.is_file()):
+            return None
+        match parse_json(read_text(state_file), str(state_file)):
+            case {"currentTag": str(tag)} if tag in tags:
+                return tag
+        return None
 
     async def _work(self, session: Session, text: str, plan: Any) -> RunView | None:
         routing = self.routing
         budget = self.max_cost
         if plan is None:
-            print_err(f"Splitting {self.file} into tasks...")
+            print_err(f"Splitting {options.name_of(self.file)} into tasks...")
             key = self.idempotency_key and f"{self.idempotency_key}/split"
             split = await session.run(
                 ANALYZE, requirements=text, max_cost_usd=budget, idempotency_key=key, **routing

@@ -1,6 +1,7 @@
 """A plan as a person writes it, or as `analyze_requirements` returns it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
@@ -8,6 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from modelyard.base.errors import InvalidRequest, TooLarge
 from modelyard.base.parsing import parse_json
+from modelyard.base.text import counted, one_line
 from modelyard.base.validation import ModelName, Strict, Text, check_size, short_repr, suggest
 from modelyard.domain.tasks import TaskType
 from modelyard.engine.graph import layers
@@ -17,7 +19,8 @@ MAX_TASKS = 5_000
 MAX_DEPENDENCIES = 100_000
 
 
-def _as_id(value: Any) -> Any:
+def as_id(value: Any) -> Any:
+    """A number as the id that it stands for. Any other value is left for validation."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return str(value).removesuffix(".0")
     if isinstance(value, str) and not value.strip().isprintable():
@@ -25,10 +28,50 @@ def _as_id(value: Any) -> Any:
     return value
 
 
+def id_list(value: Any) -> Any:
+    """Dependencies as a list, whether they were written as one, as its JSON or as a single id."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        return parse_json(value, "dependencies")
+    if isinstance(value, list | tuple):
+        return value
+    return [] if value == "" else [value]
+
+
+def check_task_count(count: int) -> None:
+    if count > MAX_TASKS:
+        raise TooLarge(f"the plan has {count:,} tasks, over the limit of {MAX_TASKS:,}; split it")
+
+
+def check_dependency_count(count: int) -> None:
+    if count > MAX_DEPENDENCIES:
+        raise TooLarge(f"the plan has over {MAX_DEPENDENCIES:,} dependencies; split it")
+
+
+def numbered(ids: Iterable[str]) -> list[str]:
+    """Ids made distinct. Files that grow over time repeat them, so a second 4.1 becomes 4.1#2."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for each in ids:
+        seen[each] += 1
+        distinct.append(each if seen[each] == 1 else f"{each}#{seen[each]}")
+    return distinct
+
+
+def not_run(reasons: Iterable[tuple[str, str]]) -> list[str]:
+    """The notes on a file's tasks that its plan leaves out, given each one's id and reason."""
+    ids = defaultdict(list)
+    for task_id, reason in reasons:
+        ids[reason].append(task_id)
+    return [
+        f"Left out as {reason}: {counted(len(each), 'task')} ({one_line(', '.join(each), 200)})."
+        for reason, each in ids.items()
+    ]
+
+
 TaskId = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=128),
-    BeforeValidator(_as_id),
+    BeforeValidator(as_id),
 ]
 # Written by `analyze_requirements`, and taken back so that its plan can be run as it is.
 Derived = Annotated[SkipJsonSchema[Any], Field(exclude=True)]
@@ -49,27 +92,37 @@ class PlanTask(Strict):
     criteria: str = Field("", description="What verification holds it to.")
     complexity: SkipJsonSchema[int | None] = Field(None, ge=0, le=10)
     route: SkipJsonSchema[ModelName | None] = None
+    max_tokens: int | None = Field(None, ge=1, le=1_000_000)
     intent: Derived = None
     mcpTools: Derived = None
 
     @field_validator("dependencies", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        if isinstance(value, str) and value.lstrip().startswith("["):
-            return parse_json(value, "dependencies")
-        if isinstance(value, list | tuple):
-            return value
-        return [] if value == "" else [value]
+        return id_list(value)
 
     @field_validator("dependencies")
     @classmethod
     def _each_once(cls, ids: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(ids))
 
-    @field_validator("complexity", "route", mode="before")
+    @field_validator("complexity", mode="before")
     @classmethod
-    def _the_decision_in(cls, value: Any) -> Any:
-        return value.get("score", value.get("model")) if isinstance(value, dict) else value
+    def _the_score_in(cls, value: Any) -> Any:
+        return value.get("score") if isinstance(value, dict) else value
+
+    @field_validator("route", mode="before")
+    @classmethod
+    def _the_model_in(cls, value: Any) -> Any:
+        # Our own `modelKey` is a rung, and only informs. Without a colon it chooses the model.
+        match value:
+            case {"model": "openrouter", "modelKey": str(alias)} if ":" not in alias:
+                return alias
+            case {"model": "copilot" | "requesty", "modelKey": str(alias)} if ":" not in alias:
+                return f"{value['model']}:{alias}"
+            case dict():
+                return value.get("model")
+        return value
 
     @property
     def text(self) -> str:
@@ -84,14 +137,14 @@ class Plan(Strict):
     tasks: tuple[PlanTask, ...]
     local_only: SkipJsonSchema[bool] = False
     verify: SkipJsonSchema[bool] = False
+    # What was left out, or decided, when the plan was read from another tool's file.
+    readingNotes: SkipJsonSchema[tuple[str, ...]] = ()
     executionOrder: Derived = None
     summary: Derived = None
 
     @model_validator(mode="before")
     @classmethod
-    def _from_text_or_list(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            value = parse_json(value, "the plan")
+    def _from_list(cls, value: Any) -> Any:
         return {"tasks": value} if isinstance(value, list) else value
 
     @field_validator("tasks", mode="before")
@@ -102,15 +155,11 @@ class Plan(Strict):
             tasks = parse_json(tasks, "tasks")
         if not isinstance(tasks, list | tuple):
             raise ValueError("should be a list of tasks, each with an id and a description")
-        if len(tasks) > MAX_TASKS:
-            raise TooLarge(
-                f"the plan has {len(tasks):,} tasks, over the limit of {MAX_TASKS:,}; split it"
-            )
+        check_task_count(len(tasks))
         # YAML aliases can make a small file stand for a great deal.
         values = [value for task in tasks if isinstance(task, dict) for value in task.values()]
         check_size(sum(len(value) for value in values if isinstance(value, str)), "the plan")
-        if sum(len(value) for value in values if isinstance(value, list)) > MAX_DEPENDENCIES:
-            raise TooLarge(f"the plan has over {MAX_DEPENDENCIES:,} dependencies; split it")
+        check_dependency_count(sum(len(value) for value in values if isinstance(value, list)))
         return tasks
 
     @model_validator(mode="after")

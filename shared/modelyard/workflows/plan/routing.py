@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from modelyard.accounting.prices import BYTES_PER_TOKEN, cost_of
 from modelyard.base.errors import InvalidRequest
+from modelyard.base.validation import omitted_if
 from modelyard.domain.messages import TokenUsage
 from modelyard.domain.rungs import CALLER, CODEX, Rung
 from modelyard.domain.tasks import Features, TaskType
@@ -54,6 +55,7 @@ class RoutedTask(BaseModel):
     write: bool | None = None
     verify: bool | None = None
     criteria: str | None = None
+    max_tokens: int | None = omitted_if(None)
     complexity: Complexity
     taskType: TaskType
     intent: str | None = None
@@ -83,6 +85,7 @@ class RoutedPlan(BaseModel):
     tasks: list[RoutedTask]
     executionOrder: list[list[str]]
     summary: PlanSummary
+    readingNotes: tuple[str, ...] = omitted_if(())
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,7 @@ def route_plan(
         local_only=conditions.local_only,
         tasks=tasks,
         executionOrder=phases,
+        readingNotes=plan.readingNotes,
         summary=PlanSummary(
             totalTasks=len(tasks),
             modelDistribution=Counter(task.route.model for task in tasks),
@@ -147,7 +151,7 @@ def _assign(
     except InvalidRequest as error:
         raise InvalidRequest(f"task {task.id!r}: {error}") from None
     model = router.catalog.models.get(route.model)
-    max_tokens = model.plan_max_tokens if model else _DEFAULT_MAX_TOKENS
+    max_tokens = task.max_tokens or (model.plan_max_tokens if model else _DEFAULT_MAX_TOKENS)
     return Assignment(task, route, max_tokens, plan.verifies(task), access)
 
 
@@ -192,6 +196,7 @@ def _routed_task(router: Router, assignment: Assignment) -> RoutedTask:
         write=task.write,
         verify=assignment.verify or task.verify,
         criteria=task.criteria or None,
+        max_tokens=task.max_tokens,
         complexity=Complexity(
             score=route.complexity, features=route.features, indicators=route.indicators
         ),

@@ -87,6 +87,7 @@ class PlanResult(RepoResult):
     results: dict[str, TaskResult]
     # The tasks that were to be verified, and did not pass.
     unverified: list[str] | None = None
+    readingNotes: list[str] | None = None
 
 
 def task_result(step: SettledStep) -> TaskResult:

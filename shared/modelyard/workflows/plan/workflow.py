@@ -42,6 +42,7 @@ class PlanInput(CheckedInput):
     location: RepoLocation | None = None
     # It names the branch.
     run_id: str = ""
+    reading_notes: tuple[str, ...] = ()
 
 
 def plan_spec(
@@ -62,7 +63,9 @@ def plan_spec(
         steps=steps,
         interactive=False,
         context=plan.context,
-        input=PlanInput(conditions=conditions, location=location, run_id=run_id),
+        input=PlanInput(
+            conditions=conditions, location=location, run_id=run_id, reading_notes=plan.readingNotes
+        ),
         id=run_id,
     )
 
@@ -86,19 +89,20 @@ class PlanWorkflow(CheckedWorkflow[PlanInput, PlanResult]):
         steps = run.steps
         location = run.input.location
         if location is None:
-            return _outcome(steps, _result(steps))
+            return _outcome(steps, _result(steps, run.input))
         if step := branch_step(steps, location, run.input.run_id):
             return AddSteps([step])
-        result = _result([step for step in steps if not is_git_step(step.id)])
+        result = _result([step for step in steps if not is_git_step(step.id)], run.input)
         result.start = steps[0].result.output or None
         result.branch = branch_made(steps)
         return _outcome(steps, result)
 
 
-def _result(tasks: Sequence[SettledStep]) -> PlanResult:
+def _result(tasks: Sequence[SettledStep], plan: PlanInput) -> PlanResult:
     result = PlanResult(
         counts=Counter(step.status for step in tasks),
         results={step.id: task_result(step) for step in tasks},
+        readingNotes=list(plan.reading_notes) or None,
     )
     reports = {step.id: verification_in(step.result.details) for step in tasks}
     if any(reports.values()):
