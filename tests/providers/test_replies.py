@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelyard.providers.failures import ProviderFailure, parse_retry_after
+from modelyard.providers.error_replies import parse_retry_after
+from modelyard.providers.failures import ProviderFailure
 from modelyard.providers.openai_replies import ResponseParser
 from tests.support.deployment import key_of
 from tests.support.driver import outcomes

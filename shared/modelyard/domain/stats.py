@@ -2,14 +2,19 @@
 
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class BreakerState(BaseModel):
-    """A circuit breaker's state, and the number of failures in its window."""
+    """A circuit breaker's state for the caller, and the number of failures in its window."""
 
     state: Literal["closed", "open", "half-open"]
     recentFailures: int
+    openFor: list[str] = Field(
+        default_factory=list,
+        exclude_if=lambda users: not users,
+        description="For an admin: the users for whom alone it is open.",
+    )
 
 
 # The upper bounds of the latency histogram's buckets.

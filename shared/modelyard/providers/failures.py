@@ -3,11 +3,14 @@
 ProviderFailure
 ├── RateLimited          retried after a wait
 ├── ConnectionFailed     retried after a wait
+│   └── ConnectionLost
 ├── ProviderUnavailable
 ├── TimedOut
 ├── BrokenReply
 ├── AuthFailed
+│   └── ModelDenied
 ├── NoBalance
+│   └── ModelQuotaSpent
 └── CallerFault          says nothing about the provider's health
     ├── PromptTooLong
     ├── EffortUnsupported
@@ -19,29 +22,19 @@ ProviderFailure
         └── RanOut       retried with a higher token limit
 """
 
-import math
-import re
-import time
-from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
-from typing import Any, ClassVar
+from typing import ClassVar, Literal
 
 from modelyard.domain.messages import TokenUsage
 
-_NO_BALANCE = re.compile(r"insufficient_quota|'quotaId': '[^']*PerDay")
-_BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|valid API key", re.I)
-_TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|too long|too many tokens|token count.{0,40}exceeds", re.I
-)
-_MODERATION = re.compile(r"moderation|flagged|content[ _](filter|policy)", re.I)
-_ABOUT_EFFORT = re.compile(r"reasoning|effort|\bthink", re.I)
-_GOOGLE_RETRY_DELAY = re.compile(r"'retryDelay': '([\d.]+)s'")
+# The most that a failure can affect, and so the widest breaker that it may open.
+Scope = Literal["provider", "model", "request"]
 
 
 class ProviderFailure(Exception):
     """A failed attempt. `outcome` is the name under which it is recorded."""
 
     outcome: ClassVar[str]
+    scope: ClassVar[Scope] = "model"
     # Whether the provider may have done the work, and so may bill it, without telling us the usage.
     may_be_billed: ClassVar[bool] = False
 
@@ -64,9 +57,17 @@ class RateLimited(ProviderFailure):
 
 
 class ConnectionFailed(ProviderFailure):
-    """The connection failed before any response came."""
+    """No connection to the provider could be made."""
 
     outcome = "connection_error"
+    scope: ClassVar[Scope] = "provider"
+
+
+class ConnectionLost(ConnectionFailed):
+    """The connection broke after the request was sent, which one request can cause."""
+
+    scope = "model"
+    may_be_billed = True
 
 
 class ProviderUnavailable(ProviderFailure):
@@ -93,18 +94,33 @@ class AuthFailed(ProviderFailure):
     """The provider refused the key or the login."""
 
     outcome = "auth_error"
+    scope: ClassVar[Scope] = "provider"
+
+
+class ModelDenied(AuthFailed):
+    """The key may not use this model, or the host behind an aggregator refused its own key."""
+
+    scope = "model"
 
 
 class NoBalance(ProviderFailure):
     """The account's credit or quota is used up."""
 
     outcome = "no_balance"
+    scope: ClassVar[Scope] = "provider"
+
+
+class ModelQuotaSpent(NoBalance):
+    """One model's quota is used up, or the credit that is left is too little for that model."""
+
+    scope = "model"
 
 
 class CallerFault(ProviderFailure):
     """The attempt failed because of its request, so it does not count against the provider."""
 
     outcome = "rejected"
+    scope = "request"
 
 
 class PromptTooLong(CallerFault):
@@ -160,90 +176,3 @@ class EmptyAnswer(CallerFault):
 
 class RanOut(EmptyAnswer):
     """The model's reasoning used its whole token limit."""
-
-
-_BY_OUTCOME: frozendict[str, type[ProviderFailure]] = frozendict(
-    {
-        kind.outcome: kind
-        for kind in (
-            RateLimited,
-            NoBalance,
-            AuthFailed,
-            Refused,
-            PromptTooLong,
-        )
-    }
-)
-
-
-def find_error(body: Any) -> dict[str, Any] | None:
-    """The error object in a decoded body, whatever the status said."""
-    if isinstance(body, list) and body:  # Gemini wraps its errors in an array
-        body = body[0]
-    match body:
-        case {"error": dict(error)} if error:
-            return error
-        case {"error": str(message)} if message:
-            return {"message": message}
-        case {"base_resp": {"status_code": code} as status} if code:  # MiniMax
-            return {"code": code, "message": status.get("status_msg")}
-        case {"choices": [{"error": dict(error)}, *_]} if error:  # OpenRouter, mid-generation
-            return error
-    return None
-
-
-def classify(
-    status: int,
-    error: Mapping[str, Any],
-    *,
-    retry_after: str | None,
-    error_codes: Mapping[str, str],
-) -> ProviderFailure:
-    """The failure for a provider's error. The catalog's `error_codes` overrule the usual signs."""
-    code = error.get("code")
-    label = f"HTTP {status}" + (f", code {code}" if code and code != status else "")
-    if status == 200 and isinstance(code, int) and 400 <= code < 600:
-        status = code
-
-    details = repr(error)
-    if known := error_codes.get(str(code)) or error_codes.get(str(status)):
-        kind = _BY_OUTCOME[known]
-    else:
-        kind = _kind(status, details, retry_after is not None)
-
-    if retry_after is None and (delay := _GOOGLE_RETRY_DELAY.search(details)):
-        retry_after = delay[1]
-    message = f"{label}: {error.get('message') or 'no reason given'}"
-    return kind(message, retry_after=parse_retry_after(retry_after))
-
-
-def parse_retry_after(value: str | None) -> float | None:
-    """Seconds to wait, from either form of the header; None if it says nothing usable."""
-    if value is None:
-        return None
-    try:
-        date = parsedate_tz(value)
-        seconds = mktime_tz(date) - time.time() if date else float(value)
-    except ValueError, OverflowError:
-        return None
-    return max(0.0, seconds) if math.isfinite(seconds) else None
-
-
-def _kind(status: int, details: str, has_retry_after: bool) -> type[ProviderFailure]:
-    if _NO_BALANCE.search(details):
-        return NoBalance
-    if status == 429 or (status == 402 and has_retry_after):
-        return RateLimited
-    if status == 402:
-        return NoBalance
-    if status == 401 or _BAD_KEY.search(details):
-        return AuthFailed
-    if _MODERATION.search(details):
-        return Refused
-    if status == 403:
-        return AuthFailed
-    if status == 408 or not 400 <= status < 500:
-        return ProviderUnavailable
-    if status == 413 or _TOO_LONG.search(details):
-        return PromptTooLong
-    return EffortUnsupported if _ABOUT_EFFORT.search(details) else CallerFault

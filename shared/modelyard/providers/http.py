@@ -19,6 +19,7 @@ from modelyard.base.validation import Json
 from modelyard.catalog.schema import Provider, Timeouts
 from modelyard.domain.messages import Completion
 from modelyard.providers import failures
+from modelyard.providers.error_replies import ErrorReply
 
 type ResponseReader[T] = Callable[[aiohttp.ClientResponse], Awaitable[T]]
 
@@ -90,8 +91,10 @@ class HttpTransport:
         """Make one attempt. Raises a `ProviderFailure`, whose text never holds the key."""
         try:
             return await self.fetch(endpoint, path, self._timeouts.attempt_s, read, to_json(body))
+        except ErrorReply as reply:
+            raise _fit_to_show(reply.classify(body), endpoint) from None
         except failures.ProviderFailure as failure:
-            failure.message = one_line(storable(endpoint.redact(failure.message)), 400)
+            _fit_to_show(failure, endpoint)
             raise
 
     async def fetch[T](
@@ -119,6 +122,8 @@ class HttpTransport:
             cause = endpoint.redact(str(error)) or type(error).__name__
             if proxy:
                 cause = f"through {proxy}: {proxy.redact(cause)}"
+            if response is None and _was_connected(error):
+                raise failures.ConnectionLost(f"the connection was lost: {cause}") from None
             if response is None:
                 raise failures.ConnectionFailed(f"cannot connect: {cause}") from None
             raise failures.BrokenReply(f"the reply broke off: {cause}") from None
@@ -163,6 +168,21 @@ async def read_body(response: aiohttp.ClientResponse) -> bytes:
 def check_reply_size(size: int) -> None:
     if size > MAX_REPLY_BYTES:
         raise failures.BrokenReply("the reply is over the limit of 64 MB")
+
+
+def _fit_to_show(failure: failures.ProviderFailure, endpoint: Endpoint) -> failures.ProviderFailure:
+    failure.message = one_line(storable(endpoint.redact(failure.message)), 400)
+    return failure
+
+
+def _was_connected(error: Exception) -> bool:
+    """Whether an error that came before any response came after the connection was made."""
+    after = (
+        aiohttp.ServerDisconnectedError,
+        aiohttp.ClientOSError,
+        aiohttp.ClientConnectionResetError,
+    )
+    return isinstance(error, after) and not isinstance(error, aiohttp.ClientConnectorError)
 
 
 def _payload(body: bytes) -> bytes | aiohttp.BytesIOPayload:

@@ -16,7 +16,7 @@ from modelyard.domain.messages import (
     ToolCallPart,
 )
 from modelyard.providers import failures
-from modelyard.providers.failures import classify, find_error
+from modelyard.providers.error_replies import ErrorReply, as_error, find_error
 from modelyard.providers.openai_usage import read_usage
 from modelyard.providers.sse import EventSplitter, event_data
 
@@ -153,9 +153,9 @@ class ResponseParser:
         if reported:
             self.usage = read_usage(reported) or self.usage
         if (error := find_error(reply)) or self._status != 200:
-            failure = classify(
+            failure = ErrorReply(
                 self._status,
-                error or {"message": payload[:20_000].decode(errors="replace")},
+                error or as_error(reply, payload),
                 retry_after=self._headers.get("retry-after"),
                 error_codes=self._error_codes,
             )
