@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.answer_check import FAIL, script, verified
-from tests.support.council import report
+from tests.support.council import GLM, report
 from tests.support.provider import SPLIT_PLAN, answer
 
 PLAN = json.dumps({"tasks": SPLIT_PLAN})
@@ -51,3 +51,10 @@ def test_a_chairmans_draft_is_no_ruling(council_client, council_script):
     council_script.on("chair", unfinished, report(verdict="rejected"))
     run = council_client.run("consult_council", query="Ship it?", verdict_type="binary")
     assert run.result["verdict"]["verdict"] == "rejected"
+
+
+def test_reviewers_and_the_chairman_are_told_of_an_unfinished_draft(council_client, council_script):
+    council_script.on("draft", answer("The first half", "length"), model=GLM)
+    council_client.run("consult_council", query="Shard it?")
+    shown = [call.text for stage in ("review", "chair") for call in council_script.calls(stage)]
+    assert sum("The first half\n[Unfinished" in text for text in shown) == len(shown) - 1

@@ -17,6 +17,7 @@ from modelyard.render.runs import (
     COUNCIL_KINDS,
     branch_line,
     caveats,
+    cut_short_warning,
     estimate,
     footer,
     history_lines,
@@ -180,7 +181,7 @@ def _print_answer_notes(run: RunView, answer: Answer) -> None:
         lines = history_lines(answer)
         if not answer.verified:
             lines.append(verification_line(answer))
-    for line in filter(None, [*lines, *caveats(step), step.error]):
+    for line in filter(None, [*lines, *caveats(step), cut_short_warning(run), step.error]):
         print_err(line)
     if run.status == "waiting":
         _print_resume_advice(run)
@@ -191,6 +192,8 @@ def _print_steps(run: RunView) -> None:
     if run.kind == PLAN_KIND:
         print_out("\n\n".join(map(render_step, run.steps)))
         print_err(f"\n{status_counts(run)}. {branch_line(run)}".rstrip())
+        if warning := cut_short_warning(run):
+            print_err(warning)
         if sys.stdout.isatty():
             shown = [step.error for step in run.steps]
     if run.error and run.error.message not in shown:

@@ -11,7 +11,7 @@ from modelyard.base.text import encodable
 from modelyard.base.validation import Json
 from modelyard.domain.runs import ACTIVE, UNSETTLED
 from modelyard.domain.views import RunView, StepView
-lazy from modelyard.render.runs import caveats, footer, render_run, render_step
+lazy from modelyard.render.runs import caveats, cut_short_warning, footer, render_run, render_step
 
 MAX_RESULT_CHARS = 44_000
 _PAGE_CHARS = 40_000  # the rest is room for the run's heading and its error
@@ -63,6 +63,7 @@ def _heading(run: RunView) -> Json:
         mode="json", include={"kind", "status", "cost_usd", "input_tokens", "output_tokens"}
     )
     notices = run.model_dump(include={"error", "note", "unpriced_attempts"})
+    notices["warning"] = cut_short_warning(run)
     return heading | {name: value for name, value in notices.items() if value}
 
 

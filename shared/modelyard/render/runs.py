@@ -13,6 +13,7 @@ from modelyard.roles.status import blocked_reason
 from modelyard.workflows.answer_check.consult import VerifiedAnswer
 from modelyard.workflows.answer_check.state import VerificationReport, verification_in
 from modelyard.workflows.commit_review.workflow import COMMIT_REVIEW_KIND
+from modelyard.workflows.consult import CONSULT_KIND
 from modelyard.workflows.council.consult import COUNCIL_KIND
 from modelyard.workflows.plan.routing import RoutedPlan
 from modelyard.workflows.plan.tasks import RepoResult
@@ -20,7 +21,7 @@ from modelyard.workflows.plan.workflow import PLAN_KIND
 from modelyard.workflows.registry import result_of
 from modelyard.workflows.results import Answer, HandBack
 
-CUT_SHORT = "Cut short at the token limit; raise max_tokens or continue the consult."
+CUT_SHORT = "Cut short at the token limit."
 _IDS_SHOWN = 30
 
 COUNCIL_KINDS = (COUNCIL_KIND, COMMIT_REVIEW_KIND)
@@ -65,6 +66,21 @@ def caveats(step: StepView) -> list[str]:
     if step.error is None and (why := blocked_reason(step.agent_status, step.model)):
         lines.append(why)
     return [*lines, *step.notes, *(f"Concern: {concern}" for concern in step.concerns)]
+
+
+def cut_short_warning(run: RunView) -> str:
+    """Which answers are unfinished, and how to get the rest; empty if all are whole."""
+    if not (ids := [step.id for step in run.steps if step.cut_short]):
+        return ""
+    if run.kind == CONSULT_KIND:
+        return "For the rest, continue the consult, or ask again with a higher max_tokens."
+    if run.kind != PLAN_KIND:
+        return ""
+    more = f" and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else ""
+    return (
+        f"Cut short at the token limit: {', '.join(ids[:_IDS_SHOWN])}{more}. "
+        "Split each such task or give it a higher max_tokens, and run the plan again."
+    )
 
 
 def branch_line(run: RunView) -> str:
@@ -129,7 +145,9 @@ def cost(run: RunView) -> str:
 
 def status_counts(run: RunView) -> str:
     counts = Counter(step.status.replace("_", " ") for step in run.steps)
-    return ", ".join(f"{count} {status}" for status, count in counts.items())
+    listed = ", ".join(f"{count} {status}" for status, count in counts.items())
+    cut_short = sum(step.cut_short for step in run.steps)
+    return f"{listed} ({cut_short} cut short)" if cut_short else listed
 
 
 def _body(run: RunView) -> list[str]:
@@ -144,11 +162,14 @@ def _body(run: RunView) -> list[str]:
         case RoutedPlan():
             return [*_routed_plan(result), _result_as_json(run)]
         case Answer(output=str(output)):
-            return [output, *map(quoted, caveats(run.steps[-1]))]
+            return [
+                output,
+                *map(quoted, filter(None, [*caveats(run.steps[-1]), cut_short_warning(run)])),
+            ]
         case _:
             heading = f"## {run.kind.capitalize()} {run.status}: {status_counts(run)}"
             error = quoted(run.error.message) if run.error else ""
-            notes = map(quoted, reading_notes(run))
+            notes = map(quoted, filter(None, [cut_short_warning(run), *reading_notes(run)]))
             return [heading, error, branch_line(run), *notes, *map(render_step, run.steps)]
 
 

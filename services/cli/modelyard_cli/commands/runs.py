@@ -20,7 +20,7 @@ lazy from modelyard.operations.registry import (
     LIST_RUNS,
     RESUME_RUN,
 )
-lazy from modelyard.render.runs import footer, render_step
+lazy from modelyard.render.runs import caveats, footer, render_step
 lazy from modelyard_cli.output import (
     print_err,
     print_json,
@@ -101,8 +101,12 @@ def show(
         print_progress(run)
     elif step is None or as_json:
         print_run(run, as_json=as_json)
+    elif output := run.steps[0].output:
+        print_out(output)
+        for line in filter(None, [*caveats(run.steps[0]), run.steps[0].error]):
+            print_err(line)
     else:
-        print_out(run.steps[0].output or render_step(run.steps[0]))
+        print_out(render_step(run.steps[0]))
 
 
 @app.command()

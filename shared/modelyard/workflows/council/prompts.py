@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, get_args
 
+from modelyard.workflows.council.responses import MemberResponse
 from modelyard.workflows.council.state import CouncilState
 
 _REVIEW = """\
@@ -23,17 +24,17 @@ _OPENS_A_TAG = re.compile(rf"<(?=[\s/]*+(?:{'|'.join(get_args(Tag))}))", re.IGNO
 
 
 def review_prompt(request: str, labels: Mapping[str, str], council: CouncilState) -> str:
-    texts = {draft.member: draft.text for draft in council.drafts}
+    texts = {draft.member: _shown(draft) for draft in council.drafts}
     drafts = (tagged("council_draft", texts[name], label=label) for label, name in labels.items())
     return "\n\n".join([f"Request:\n{request}", *drafts, _REVIEW])
 
 
 def chair_prompt(request: str, council: CouncilState, instructions: str, fault: str | None) -> str:
     parts = [f"Request:\n{request}"]
-    parts += (tagged("council_draft", each.text, author=each.member) for each in council.drafts)
+    parts += (tagged("council_draft", _shown(each), author=each.member) for each in council.drafts)
     for review in (each.response for each in council.reviews):
         key = ", ".join(f"{label[-1]}={name}" for label, name in review.meta.labels.items())
-        parts.append(tagged("council_review", review.text, author=review.member, responses=key))
+        parts.append(tagged("council_review", _shown(review), author=review.member, responses=key))
     if council.peer_review:
         ranked = (each for each in council.rankings if each.borda_score is not None)
         scores = ", ".join(f"{each.model} {each.borda_score}" for each in ranked)
@@ -44,6 +45,11 @@ def chair_prompt(request: str, council: CouncilState, instructions: str, fault: 
     if fault:
         parts.append(_REPAIR.format(fault=fault))
     return "\n\n".join(parts)
+
+
+def _shown(response: MemberResponse) -> str:
+    ending = "\n[Unfinished: it stopped at its token limit.]" if response.cut_short else ""
+    return response.text + ending
 
 
 def tagged(tag: Tag, body: str, **attributes: str) -> str:

@@ -87,6 +87,8 @@ class PlanResult(RepoResult):
     results: dict[str, TaskResult]
     # The tasks that were to be verified, and did not pass.
     unverified: list[str] | None = None
+    # The tasks whose answers stopped at their token limit.
+    cut_short: list[str] | None = None
     readingNotes: list[str] | None = None
 
 

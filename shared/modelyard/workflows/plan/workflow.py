@@ -102,6 +102,7 @@ def _result(tasks: Sequence[SettledStep], plan: PlanInput) -> PlanResult:
     result = PlanResult(
         counts=Counter(step.status for step in tasks),
         results={step.id: task_result(step) for step in tasks},
+        cut_short=[step.id for step in tasks if step.result.cut_short] or None,
         readingNotes=list(plan.reading_notes) or None,
     )
     reports = {step.id: verification_in(step.result.details) for step in tasks}
