@@ -126,7 +126,7 @@ def test_every_replica_reports_the_clusters_queues_workers_and_breakers(deploy, 
     driver.ask("glm")
     idle = Scrape(replica)
     assert (idle("steps"), idle("queue_age_seconds"), idle("runs")) == (0, 0, 0)
-    assert idle("breaker_open", breaker="glm") == 1
+    assert idle("breaker_open", breaker="glm:glm-5.1") == 1
     assert idle.text == Scrape(front_end(driver)).text
 
     served = {sample.name for family in idle.families for sample in family.samples}
