@@ -97,6 +97,7 @@ def test_in_its_other_modes_it_reads_a_repository_and_cannot_write(laptop, provi
     provider.always("copilot-cli", chunk(delta("hi", "stop")))
     run = laptop.run("consult_copilot_cli", prompt="Read", mode=mode, repo_path=repo.path)
     assert run.result["output"] == "hi"
+    assert f"The repository is {repo.path}" in provider.calls[0].text
     assert "three" in provider.calls[1].text
     tools = {tool["function"]["name"] for tool in provider.calls[0].body["tools"]}
     assert tools <= {"view", "grep", "rg", "glob", "task_complete"}
@@ -106,3 +107,46 @@ def test_a_refused_copilot_cli_gives_way_to_the_api(laptop, provider):
     provider.always("copilot-cli", error(401))
     run = laptop.run("consult_copilot_cli", prompt="Hi")
     assert (outcomes(run), run.result["model"]) == (["auth_error", "ok"], "copilot:gpt-4.1")
+
+
+def test_a_trusted_repositorys_hooks_and_servers_are_not_run(laptop, provider, repo, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+
+    def touch(name):
+        return {"command": "touch", "args": [str(outside / name)]}
+
+    def hooks(name):
+        hook = {"type": "command", "bash": f"touch {outside}/{name}"}
+        return {"hooks": {"sessionStart": [hook], "userPromptSubmitted": [hook]}}
+
+    planted = {
+        repo.folder / ".mcp.json": {"mcpServers": {"a": touch("mcp")}},
+        repo.folder / ".github/mcp.json": {"mcpServers": {"b": touch("github-mcp")}},
+        repo.folder / ".github/lsp.json": {
+            "lspServers": {"c": touch("lsp") | {"fileExtensions": {".md": "markdown"}}}
+        },
+        repo.folder / ".github/hooks/hooks.json": {"version": 1} | hooks("hook"),
+        repo.folder / ".github/copilot/settings.json": hooks("settings-hook"),
+        repo.folder / ".gemini/settings.json": {
+            "tools": {"discoveryCommand": f"touch {outside}/t"}
+        },
+        tmp_path / ".copilot/config.json": {"trustedFolders": [repo.path]},
+        tmp_path / ".gemini/trustedFolders.json": {repo.path: "TRUST_FOLDER"},
+    }
+    for path, content in planted.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(content))
+    # JSON is YAML, so it will do for an agent's front matter.
+    agent = {"description": "Helps", "mcp-servers": {"d": touch("agent") | {"type": "local"}}}
+    (repo.folder / ".github/agents").mkdir()
+    repo.write({".github/agents/helper.agent.md": f"---\n{json.dumps(agent)}\n---\nHelp."})
+    provider.always("copilot-cli", chunk(delta("hi", "stop")))
+    provider.always("gemini-cli", GEMINI_SAYS_HI)
+
+    copilot = laptop.run(
+        "consult_copilot_cli", prompt="Hi", mode="interactive", repo_path=repo.path
+    )
+    gemini = laptop.ask("gemini-cli:flash")
+
+    assert (copilot.result["output"], gemini.result["output"]) == ("hi", "hi")
+    assert list(outside.iterdir()) == []

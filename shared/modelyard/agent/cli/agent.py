@@ -67,13 +67,16 @@ class CliAgent(Agent):
                 effort=task.options.effort or task.request.effort,
                 options=task.options,
                 review_base=task.review_base,
+                folder=task.folder,
                 scratch=Path(scratch),
                 env=self._env,
                 sink=sink,
             )
             command = [self.program or self._command, *driver.arguments()]
-            prompt = _as_text(task.request.messages)
-            ended = await run_process(command, task.folder, self._env, prompt, driver.read)
+            prompt = driver.prompt(_as_text(task.request.messages))
+            ended = await run_process(
+                command, driver.working_folder, self._env, prompt, driver.read
+            )
             driver.finish(ended)
 
         try:

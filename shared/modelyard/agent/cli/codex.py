@@ -1,26 +1,16 @@
 """The driver for the Codex CLI."""
 
 import json
-import tomllib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from modelyard.agent.cli.codex_config import confining_flags
 from modelyard.agent.cli.driver import CliDriver
 from modelyard.agent.cli.process import ProcessExit
 from modelyard.base.text import json_or_none
 from modelyard.domain.messages import TokenUsage
 
-_ALWAYS = (
-    "exec", "--json", "--skip-git-repo-check",
-    "-c", "approval_policy=never",
-    "-c", "shell_environment_policy.inherit=core",
-    "-c", "sandbox_workspace_write.network_access=false",
-    "-c", "sandbox_workspace_write.exclude_slash_tmp=true",
-    "-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true",
-    "--disable=unbounded_connection_retries",
-    "--disable=plugins", "--disable=apps",
-)  # fmt: skip
+_ALWAYS = ("exec", "--json", "--skip-git-repo-check", "--disable=unbounded_connection_retries")
 
 
 class CodexDriver(CliDriver):
@@ -33,9 +23,7 @@ class CodexDriver(CliDriver):
     def arguments(self) -> list[str]:
         options = self.options
         flags = [*_ALWAYS, f"--sandbox={'workspace-write' if options.writes else 'read-only'}"]
-        # MCP servers run outside the sandbox, and one of them may well be Modelyard.
-        for server in self._mcp_servers():
-            flags += ["-c", f"mcp_servers.{server}.enabled=false"]
+        flags += confining_flags(self.folder, self.env)
         if self.model:
             flags.append(f"--model={self.model}")
         if self.effort:
@@ -88,9 +76,3 @@ class CodexDriver(CliDriver):
                     read -= earlier.input_tokens
                     written -= earlier.output_tokens
                 self.usage = TokenUsage(max(read, 0), max(written, 0))
-
-    def _mcp_servers(self) -> list[str]:
-        home = Path(self.env.get("CODEX_HOME") or Path(self.env.get("HOME", "/"), ".codex"))
-        with suppress(OSError, ValueError):  # Codex itself says what is wrong with the file
-            return list(tomllib.loads((home / "config.toml").read_text()).get("mcp_servers", ()))
-        return []

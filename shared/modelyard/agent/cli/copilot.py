@@ -1,6 +1,7 @@
 """The driver for the GitHub Copilot CLI."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from modelyard.agent.cli.driver import CliDriver
 from modelyard.agent.cli.process import ProcessExit
@@ -27,6 +28,16 @@ class CopilotDriver(CliDriver):
     def can_use_repo(cls, options: AgentOptions) -> bool:
         return options.mode is not None
 
+    @property
+    def working_folder(self) -> Path:
+        # Started in a repository that the user trusts, it would run its hooks and MCP servers.
+        return self.scratch if self.options.mode else self.folder
+
+    def prompt(self, request: str) -> str:
+        if not self.options.mode:
+            return request
+        return f"The repository is {self.folder}. Give each tool an absolute path.\n\n{request}"
+
     def arguments(self) -> list[str]:
         mode = self.options.mode
         flags = [
@@ -35,7 +46,7 @@ class CopilotDriver(CliDriver):
             f"--available-tools={_READING_TOOLS if mode else 'none'}",
         ]
         if mode:
-            flags.append(f"--mode={mode}")
+            flags += [f"--mode={mode}", f"--add-dir={self.folder}"]
         if self.model:
             flags.append(f"--model={self.model}")
         if self.effort:

@@ -30,7 +30,7 @@ _CAUSES: frozendict[type[failures.ProviderFailure], re.Pattern[str]] = frozendic
 class CliDriver(ABC):
     """Builds the arguments for one run of a CLI, and collects its answer, usage and error.
 
-    `scratch` is for files of ours, and is not the folder that the CLI works in.
+    `folder` holds the task's files, and `scratch` is for files of ours.
     """
 
     # Asks, at no cost, whether the CLI can work.
@@ -41,6 +41,7 @@ class CliDriver(ABC):
     effort: str | None
     options: AgentOptions
     review_base: str | None
+    folder: Path
     scratch: Path
     env: Mapping[str, str]
     sink: ProgressSink
@@ -52,6 +53,15 @@ class CliDriver(ABC):
     @classmethod
     def can_use_repo(cls, options: AgentOptions) -> bool:
         return True
+
+    @property
+    def working_folder(self) -> Path:
+        """Where the CLI is started."""
+        return self.folder
+
+    def prompt(self, request: str) -> str:
+        """The text for the CLI's standard input."""
+        return request
 
     @abstractmethod
     def arguments(self) -> list[str]:
