@@ -150,8 +150,13 @@ async def default_reply(request, seen):
     if sleep := _SLEEP.search(seen.text[-40:]):
         await asyncio.sleep(float(sleep[1]))
     if "Split the requirements" in seen.text:
-        return web.json_response(completion(json.dumps({"tasks": SPLIT_PLAN})))
-    return web.json_response(completion(f"{seen.rung} did <{seen.task[:60]}>"))
+        text = json.dumps({"tasks": SPLIT_PLAN})
+    else:
+        text = f"{seen.rung} did <{seen.task[:60]}>"
+    if request.path.endswith("/api/chat"):
+        counts = {"prompt_eval_count": 100, "eval_count": 20}
+        return web.json_response({"message": {"content": text}, "done": True} | counts)
+    return web.json_response(completion(text))
 
 
 class ScriptedProvider:
@@ -201,6 +206,7 @@ class ScriptedProvider:
         app = web.Application(client_max_size=64 * 1024**2)
         app.router.add_post("/{provider}/chat/completions", self._complete)
         app.router.add_post("/{provider}/v1/chat/completions", self._complete)
+        app.router.add_post("/{provider}/api/chat", self._complete)
         app.router.add_post("/{provider}/v1/responses", self._complete)
         app.router.add_post("/{provider}/v1/messages", self._complete)
         app.router.add_post("/{provider}/v1beta/models/{model}:{verb}", self._complete)
