@@ -3,19 +3,23 @@
 import asyncio
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from modelyard.base.validation import Text, check_size
+from modelyard.base.errors import InvalidRequest
+from modelyard.base.text import paragraphs
+from modelyard.base.validation import Text, check_size, explain
 from modelyard.domain.callers import Caller
 from modelyard.domain.repos import RepoLocation
 from modelyard.domain.rungs import CODEX
+from modelyard.domain.runs import RunSpec
 from modelyard.domain.views import RunRef
 from modelyard.operations.base import RunOptions
 from modelyard.operations.context import SubmitContext
 from modelyard.operations.local_inputs import WithFiles, WithRepo
+from modelyard.routing.router import Router, RoutingConditions
 from modelyard.workflows.plan import analysis
 from modelyard.workflows.plan.format import Plan
-from modelyard.workflows.plan.reading import read_plan
+from modelyard.workflows.plan.reading import plan_in, read_plan
 from modelyard.workflows.plan.routing import RoutedPlan, route_plan
 from modelyard.workflows.plan.workflow import PLAN_KIND, plan_spec
 
@@ -35,7 +39,7 @@ class _PlanRequest(WithRepo):
     plan: Plan
     unattended: bool = _UNATTENDED
     verify: bool = Field(default=False, description="Have another model check each task's output.")
-    tag: str | None = Field(None, description="Of a Task Master file.")
+    tag: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -65,12 +69,23 @@ async def analyze(context: SubmitContext, caller: Caller, request: AnalyzeReques
     conditions = await context.registry.routing_conditions(
         caller.name, local_only=request.local_only, unattended=request.unattended
     )
-    run = analysis.analysis_spec(
-        context.router, request.requirements, request.context_text, conditions
-    )
+    run = await asyncio.to_thread(_analysis_of, context.router, request, conditions)
     return RunRef(
         id=await context.engine.submit(run, request.submit_options(caller, analysis.ANALYSIS_KIND))
     )
+
+
+def _analysis_of(router: Router, request: AnalyzeRequest, conditions: RoutingConditions) -> RunSpec:
+    if (written := plan_in(request.requirements, "the plan")) is None:
+        return analysis.analysis_spec(
+            router, request.requirements, request.context_text, conditions
+        )
+    try:
+        plan = Plan.model_validate(read_plan(written))
+    except ValidationError as error:
+        raise InvalidRequest(f"the requirements are a plan, in which {explain(error)}") from None
+    plan = plan.model_copy(update={"context": paragraphs(request.context_text, plan.context)})
+    return analysis.written_plan_spec(route_plan(router, plan, conditions), conditions)
 
 
 async def preview(context: SubmitContext, caller: Caller, request: PreviewRequest) -> RoutedPlan:

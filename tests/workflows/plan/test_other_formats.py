@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from modelyard.base.errors import InvalidRequest, ModelyardError, TooLarge
 from modelyard.operations.registry import PREVIEW
+from modelyard.render.runs import render_run
 from tests.support.driver import statuses, task
 
 TASKS = [
@@ -189,6 +190,39 @@ async def test_finished_tasks_are_not_run_again_over_mcp(shared_embedded, provid
     assert "Left out as finished" in ran.content[0].text
 
 
+@pytest.mark.parametrize(
+    ("text", "order"), [(json.dumps(TAGGED), ORDER), (TASKS_MD, PHASES)], ids=["json", "md"]
+)
+def test_a_plan_that_is_sent_as_requirements_needs_no_planner(client, provider, text, order):
+    run = client.run("analyze_requirements", requirements=text, context="We use Go.")
+    assert (run.result["executionOrder"], provider.calls) == (order, [])
+    assert run.result["context"].startswith("We use Go.")
+    assert "Left out as finished" in render_run(run)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\ntitle: Lending\ntasks:\n- id: 1\n---\n# Lending\nMembers borrow books.",
+        "[![CI](https://example.com/ci.svg)](https://example.com)\n\nLend books.",
+        "{{project}} lends books.",
+        '{"tasks": [{"id": 1, "description": "x"}]}\n\nServe the reply above at /tasks.',
+        'Serve this:\n```json\n{"tasks": [{"id": 1, "status": "done"}]}\n```',
+        "# Lending\n\n```yaml\ntasks:\n  - id: a\n```",
+        "# Lending\n\n## Phase 1\n- [ ] Lend a book\n- [x] Return one",
+        "# Lending\n" + "Members borrow books.\n" * 20_000 + "## Test cases\n- [ ] T001 Lend one",
+        "Our files look like this:\n\n```\n# Tasks\n- [ ] T001 [P] Lend\n```",
+    ],
+    ids=lambda text: text[:25],
+)
+def test_requirements_that_look_like_a_plan_reach_the_planner_whole(
+    shared_embedded, provider, text
+):
+    client = shared_embedded.driver(shared_embedded.server)
+    assert client.run("analyze_requirements", requirements=text).status == "succeeded"
+    assert text in provider.calls[0].text
+
+
 def test_a_tag_is_picked_over_http(shared_embedded):
     http = shared_embedded.http(shared_embedded.server)
     shown = http.post("/v1/plans/preview", json={"plan": TAGGED, "tag": "search"}).json()
@@ -232,7 +266,7 @@ def test_the_command_sends_requirements_to_the_planner_whole(deploy, provider, n
     deployment = deploy()
     (deployment.folder / name).write_text(text)
     assert deployment.cli("plan", name, stdin=text).returncode == 0
-    assert text in provider.calls[0].body["messages"][-1]["content"]
+    assert text in provider.calls[0].text
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from modelyard.routing.router import Router, RoutingConditions
 from modelyard.workflows.json_replies import UnusableReply, documents_in, finished_text
 from modelyard.workflows.plan.format import Plan
 from modelyard.workflows.plan.routing import RoutedPlan, route_plan
+from modelyard.workflows.plan.spec_kit import FRONT_MATTER
 from modelyard.workflows.results import HandBack, unanswered
 
 ANALYSIS_KIND = "analysis"
@@ -49,13 +50,15 @@ class AnalysisInput(BaseModel):
     title: str
     context: str
     conditions: RoutingConditions
+    # Set if the requirements were a plan already, which needs no planner.
+    written: RoutedPlan | None = None
 
 
 def analysis_spec(
     router: Router, requirements: str, context: str, conditions: RoutingConditions
 ) -> RunSpec:
     context = paragraphs(context, f"Requirements:\n{fenced(requirements)}")
-    title = one_line(requirements.strip().partition("\n")[0].lstrip("# "), 80)
+    title = _title_of(requirements)
     return RunSpec(
         kind=ANALYSIS_KIND,
         title=title,
@@ -64,6 +67,19 @@ def analysis_spec(
         context=context,
         input=AnalysisInput(title=title, context=context, conditions=conditions),
     )
+
+
+def written_plan_spec(plan: RoutedPlan, conditions: RoutingConditions) -> RunSpec:
+    """An analysis with no steps, whose result is a plan that its caller wrote."""
+    title = one_line(plan.title or plan.tasks[0].title or plan.tasks[0].description, 80)
+    asked = AnalysisInput(title=title, context="", conditions=conditions, written=plan)
+    return RunSpec(kind=ANALYSIS_KIND, title=title, steps=[], interactive=True, input=asked)
+
+
+def _title_of(requirements: str) -> str:
+    """The first line of the text itself, after any front matter."""
+    body = FRONT_MATTER.sub("", requirements).strip() or requirements.strip()
+    return one_line(body.partition("\n")[0].lstrip("# "), 80)
 
 
 class AnalysisWorkflow(Workflow[AnalysisInput, Empty, RoutedPlan | HandBack]):
@@ -80,6 +96,8 @@ class AnalysisWorkflow(Workflow[AnalysisInput, Empty, RoutedPlan | HandBack]):
     def advance(
         self, run: RunHistory[AnalysisInput]
     ) -> AddSteps | RunOutcome[RoutedPlan | HandBack]:
+        if run.input.written:
+            return RunOutcome("succeeded", run.input.written)
         step = run.steps[-1]
         conditions = run.input.conditions
         if step.status != "succeeded":

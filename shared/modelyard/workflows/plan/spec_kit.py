@@ -21,7 +21,7 @@ _TASK = re.compile(
 _ANY_ID = re.compile(TASK_ID)
 _LABELS = re.compile(r"\[(?:P|US\d+)\]")
 _TITLE = re.compile(r"\btasks\b|\btask (?:list|breakdown)", re.I)
-_FRONT_MATTER = re.compile(r"\A\s*---\n.*?\n---\n", re.S)
+FRONT_MATTER = re.compile(r"\A\s*---\n.*?\n---\n", re.S)
 _TICKS = frozenset("xX✓✔✅")
 _BOX = re.compile(r"^[ \t]*[-*+] \[(.)\]", re.M)
 # A task that is a heading has no box of its own.
@@ -65,7 +65,7 @@ def plan_from_spec_kit(text: str) -> Json | None:
         return None
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
     # Blanked, since its closing line would make a heading of it.
-    markdown = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
+    markdown = FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
     title, found = _find_tasks(_parser().parse(markdown))
     rest = _share_out(text.split("\n"), found)
     if not _is_task_list(title, found, share=1 - len(rest) / len(text)):
