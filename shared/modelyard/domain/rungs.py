@@ -25,6 +25,11 @@ class Rung(NamedTuple):
         provider, _, model = text.partition(":")
         return cls(provider, model)
 
+    @property
+    def bare_model(self) -> str:
+        """The model's name without the prefix and letter case that differ between providers."""
+        return self.model.rpartition("/")[2].lower() or self.provider
+
     def covers(self, answered: Rung) -> bool:
         """Whether this rung stands for `answered`. One with no model id stands for any model."""
         return self.provider == answered.provider and self.model in ("", answered.model)

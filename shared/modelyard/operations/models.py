@@ -1,5 +1,7 @@
 """List the models that can be asked, from what workers have registered."""
 
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Literal
 
 from pydantic import BaseModel
@@ -8,7 +10,7 @@ from modelyard.catalog.chains import model_names, resolve
 from modelyard.domain.callers import Caller
 from modelyard.domain.rungs import CALLER, LOCAL, Rung
 from modelyard.domain.stats import BreakerState
-from modelyard.domain.workers import LocalServer, WorkerRequirements
+from modelyard.domain.workers import LocalServer, WorkerRequirements, pick_model
 from modelyard.operations.base import NoArguments
 from modelyard.operations.context import StatusContext
 lazy from modelyard.gateway.admission import breaker_key_of
@@ -64,7 +66,7 @@ async def list_models(context: StatusContext, caller: Caller, request: NoArgumen
     local_names = [f"{LOCAL}:{model}" for model in conditions.local_models]
     names = [*model_names(context.catalog), *local_names]
     entries = [
-        _entry(context, WorkerRequirements(caller.name), name, breakers)
+        _entry(context, WorkerRequirements(caller.name), name, breakers, conditions.local_models)
         for name in dict.fromkeys(names)
     ]
     auto = ModelEntry(
@@ -102,29 +104,47 @@ def _entry(
     requirements: WorkerRequirements,
     name: str,
     breakers: dict[str, BreakerState],
+    local_models: Sequence[str],
 ) -> ModelEntry:
+    def why_unusable(rung: Rung) -> str | None:
+        return _why_unusable(context, requirements, rung, breakers)
+
+    def answerer(chain: list[Rung]) -> Rung | None:
+        before_hand_back = takewhile(lambda rung: rung.provider != CALLER, chain)
+        return next((rung for rung in before_hand_back if why_unusable(rung) is None), None)
+
     chain = resolve(context.catalog, name)
-    usable = [
-        rung for rung in chain if _why_unusable(context, requirements, rung, breakers) is None
-    ]
+    answers = answerer(chain)
     # Few people have the CLI that leads a chain, so its absence is no fallback.
-    first = next((r for r in chain if r in usable or not _is_optional(context, name, r)), chain[0])
-    rung = usable[0] if usable else first
-    status = "ready" if rung == first else "ready, by fallback"
-    if not usable:
-        status = str(_why_unusable(context, requirements, rung, breakers))
+    first = next((r for r in chain if r == answers or not _is_optional(context, name, r)), chain[0])
+    rung = _as_listed(answers or first, local_models)
+    if answers is None:
+        status = str(why_unusable(first))
+    elif answers == first:
+        status = "ready"
+    elif answers.bare_model == first.bare_model:
+        status = "ready, by fallback"
+    else:
+        status = f"{rung} answers instead: {why_unusable(first)}"
+    stand_in = answerer(resolve(context.catalog, name, unattended=True))
+    if stand_in and stand_in != answers:
+        status += f"; in a chat or an unattended run, {_as_listed(stand_in, local_models)} answers"
     model = context.catalog.models.get(name)
-    if model and model.unattended:
-        status += f"; in a chat or an unattended run, {model.unattended} stands in"
     return ModelEntry(
         id=name,
         name=str(rung),
         owned_by=rung.provider,
-        available=bool(usable),
+        available=answers is not None,
         status=status,
         tool=model.tool if model else "consult",
         best_for=model.best_for if model else "",
     )
+
+
+def _as_listed(rung: Rung, local_models: Sequence[str]) -> Rung:
+    """The rung with the id of the local model that it stands for, if it stands for one."""
+    listed = rung.provider == LOCAL and pick_model(local_models, rung.model)
+    return Rung(LOCAL, listed) if listed else rung
 
 
 def _is_optional(context: StatusContext, name: str, rung: Rung) -> bool:

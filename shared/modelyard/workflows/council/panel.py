@@ -23,7 +23,7 @@ class Member(BaseModel):
 
     @property
     def identity(self) -> str:
-        return _identity(self.chain[-1])
+        return self.chain[-1].bare_model
 
 
 class Panel(BaseModel):
@@ -115,8 +115,8 @@ class PanelSelector:
         # An agent CLI knows a model by a short name, such as "pro"; the next rung has it in full.
         is_cli = first.provider != CALLER and self._catalog.providers[first.provider].cli
         is_short = is_cli and first.model and others and first.model in others[0].model
-        wanted = _identity(others[0] if is_short else first)
-        return [first, *(rung for rung in others if _identity(rung) == wanted)]
+        wanted = (others[0] if is_short else first).bare_model
+        return [first, *(rung for rung in others if rung.bare_model == wanted)]
 
     def _as_listed(self, rung: Rung) -> Rung:
         listed = rung.provider == LOCAL and pick_model(self._conditions.local_models, rung.model)
@@ -133,11 +133,6 @@ class PanelSelector:
 
 def _is_openrouter_id(name: str) -> bool:
     return "/" in name.partition(":")[0]
-
-
-def _identity(rung: Rung) -> str:
-    """A model's name without the prefix and letter case that differ between providers."""
-    return rung.model.rpartition("/")[2].lower() or rung.provider
 
 
 def _distinct(candidates: Iterable[Member]) -> list[Member]:
