@@ -54,6 +54,31 @@ def test_a_broken_or_missing_file_is_named(deploy):
         deployment.in_process(MODELYARD_CONFIG=str(deployment.folder / "gone.toml"))
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("api_key_env = sk-hunter2", "in api_key_env; put text in double quotes"),
+        ('headers.Key = "hunter2', "in headers.Key; close the quotes"),
+        ("command = \u201chunter2\u201d", "replace the curly quotes"),
+        ('command = "C:\\Users\\hunter2"', "double each backslash"),
+        ("enabled = False", "in enabled; write true or false"),
+        ("attempt_s = 30s", "write a plain number"),
+        ("base_url: https://hunter2@host", "write key = value, with no colon"),
+        ("sk-hunter2", "write key = value"),
+        ("[prices.glm:glm-5]", "in quotes"),
+        ("[providers.glm]", "set earlier in the file"),
+        ('fallback = ["a" "b"]', "put commas between"),
+        ('fallback = ["a"\nstream = true', "closing bracket is missing"),
+    ],
+)
+def test_a_file_that_is_not_toml_gets_its_cause_and_shows_no_value(deploy, line, cause):
+    deployment = deploy()
+    deployment.config_file.write_text(f"[providers.glm]\n{line}\n")
+    with pytest.raises(ConfigError, match=rf"config.toml: .*line [23].*{cause}") as raised:
+        deployment.in_process()
+    assert "hunter2" not in str(raised.value)
+
+
 def test_a_bad_variable_is_named_without_its_value(deploy):
     with pytest.raises(
         ConfigError, match="MODELYARD_REDIS_URL: must start with redis://"

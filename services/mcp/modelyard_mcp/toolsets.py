@@ -89,6 +89,9 @@ def _full_schema(operation: AnyOperation) -> Schema:
         shared -= {"background", "max_cost_usd"}
     if operation.name.startswith("codex_"):
         shared.remove("background")  # its default differs from one Codex job to another
+        shared.add("json")  # it changes nothing
+    if operation.name.endswith("_review"):
+        shared.add("effort")  # its values take more room than its few users justify
     return _listing(schema, arguments.keys() - shared)
 
 

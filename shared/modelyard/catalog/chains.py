@@ -77,11 +77,12 @@ def _check_model_id(catalog: Catalog, rung: Rung) -> None:
     """Refuse a mistyped model id, which further on would fail over to some other model."""
     _check_provider(catalog, rung)
     aliases = catalog.providers[rung.provider].aliases
-    if catalog.providers[rung.provider].cli and not _CLI_MODEL.fullmatch(rung.model):
+    is_cli = catalog.providers[rung.provider].cli is not None
+    if is_cli and not _CLI_MODEL.fullmatch(rung.model):
         raise InvalidRequest(
             f"{short_repr(rung.model)} is not a model id: use up to 64 letters, digits and ._:/-"
         )
-    if not aliases or rung.model in aliases or "/" in rung.model:
+    if is_cli or not aliases or rung.model in aliases or "/" in rung.model:
         return
     if rung.model not in known_ids(catalog, rung.provider):
         raise InvalidRequest(

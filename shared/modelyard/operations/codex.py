@@ -23,10 +23,14 @@ _REVIEW_S = 180
 _RESCUES_SEARCHED = 200
 
 Revision = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_./@~^+-]{0,255}$")]
+CodexEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+# Every result is structured, so this changes nothing. Callers used to Codex's tools send it.
+JsonFlag = Annotated[bool, Field(alias="json")]
 
 
 class _JobRequest(InRepo, RunOptions):
     timeout_ms: TimeoutMs | None = None
+    as_json: JsonFlag = False
 
 
 class ReviewRequest(_JobRequest):
@@ -34,6 +38,8 @@ class ReviewRequest(_JobRequest):
 
     base: Revision | None = Field(None, description="Review the branch against this.")
     scope: ReviewScope = "auto"
+    model: ModelName | None = None
+    effort: CodexEffort | None = None
 
 
 class AdversarialReviewRequest(ReviewRequest):
@@ -50,7 +56,7 @@ class RescueRequest(_JobRequest):
     resume: bool = Field(default=False, description="Go on with this repository's last thread.")
     fresh: bool = False
     model: ModelName | None = None
-    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
+    effort: CodexEffort | None = None
     background: bool = True
 
 
@@ -86,16 +92,9 @@ async def rescue(context: SubmitContext, caller: Caller, request: RescueRequest)
     location = await _locate(context, caller, request)
     location = location.model_copy(update={"pinned": request.write})
     thread = await _last_thread(context, caller, location) if request.resume else None
-    options = AgentOptions(writes=request.write, effort=request.effort, thread=thread)
+    options = AgentOptions(writes=request.write, thread=thread)
     return await _start(
-        context,
-        caller,
-        request,
-        codex.RESCUE_KIND,
-        location,
-        options,
-        request.prompt,
-        request.model,
+        context, caller, request, codex.RESCUE_KIND, location, options, request.prompt
     )
 
 
@@ -108,17 +107,17 @@ async def _locate(context: SubmitContext, caller: Caller, request: _JobRequest) 
 async def _start(
     context: SubmitContext,
     caller: Caller,
-    request: _JobRequest,
+    request: ReviewRequest | RescueRequest,
     kind: str,
     location: RepoLocation,
     options: AgentOptions,
     text: str,
-    model: str | None = None,
 ) -> RunRef:
+    options.effort = request.effort
     usual_s = _REVIEW_S if options.review and not request.background else None
     asked_s = request.timeout_ms and request.timeout_ms / 1000
     options.timeout_s = asked_s or usual_s or context.catalog.timeouts.cli_job_s
-    chain = resolve(context.catalog, f"{CODEX}:{model or ''}")[:1]
+    chain = resolve(context.catalog, f"{CODEX}:{request.model or ''}")[:1]
     call = Call(
         model=CODEX, chain=chain, text=text, max_tokens=0, location=location, agent_options=options
     )

@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, StringConstraints
 
 from modelyard.base.errors import Conflict, InvalidRequest, NotFound
 from modelyard.domain.callers import Caller
 from modelyard.domain.runs import ACTIVE
 from modelyard.domain.views import RunRef, RunSummary, RunView
+from modelyard.operations.codex import JsonFlag
 from modelyard.operations.context import RunsContext
 from modelyard.operations.local_inputs import WithRepo
 from modelyard.workflows.codex import CODEX_KINDS, CodexInput
@@ -20,8 +21,7 @@ TaskId = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Z
 
 
 class _Lookup(WithRepo):
-    # Every result is structured, so this changes nothing. Callers used to Codex's tools send it.
-    as_json: bool = Field(default=False, alias="json")
+    as_json: JsonFlag = False
 
 
 class JobRequest(_Lookup):

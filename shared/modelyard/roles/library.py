@@ -1,6 +1,5 @@
 """The roles that a model can be given, and which one suits a task."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +7,8 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from modelyard.base.errors import ConfigError
+from modelyard.base.errors import ConfigError, InvalidRequest
+from modelyard.base.parsing import parse_toml
 from modelyard.domain.tasks import TaskType
 
 BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
@@ -18,6 +18,10 @@ VERIFIER = "verifier"
 # These judge or describe work instead of doing it, so a task's type alone never selects one.
 ADVISORY_ROLES = frozenset(
     {"api-reviewer", "code-reviewer", "explorer", "performance-reviewer", "product-analyst"}
+)
+# Other routers split these roles by complexity or by model, and their plans use those names.
+ROLE_ALIASES = frozendict(
+    {"coder-codex": "coder", "debugger-expert": "debugger", "test-engineer-simple": "test-engineer"}
 )
 
 
@@ -124,10 +128,11 @@ def _split_front_matter(path: Path, text: str) -> tuple[str | None, str]:
 def _parse_front_matter(path: Path, header: str) -> _FrontMatter:
     try:
         # The newline stands for the opening fence, so that errors give the file's line numbers.
-        return _FrontMatter.model_validate(tomllib.loads("\n" + header))
-    except tomllib.TOMLDecodeError as error:
-        cause = f"its front matter is not TOML ({error})"
-        raise _bad_file(path, cause, 'write each line as key = "value"') from error
+        return _FrontMatter.model_validate(
+            parse_toml("\n" + header, "its front matter is not TOML")
+        )
+    except InvalidRequest as error:
+        raise ConfigError(f"cannot load the role in {path}: {error}") from None
     except ValidationError as error:
         cause = "; ".join(
             f"{problem['loc'][0]}: {problem['msg']}" if problem["loc"] else problem["msg"]

@@ -12,7 +12,7 @@ from modelyard.domain.calls import Call
 from modelyard.domain.rungs import CALLER, LOCAL, Effort, Rung
 from modelyard.domain.tasks import Features, TaskType, band_of
 from modelyard.domain.workers import chat_models, pick_model
-from modelyard.roles.library import VERIFIER, Role, select_role
+from modelyard.roles.library import ROLE_ALIASES, VERIFIER, Role, select_role
 from modelyard.roles.status import STATUS_INSTRUCTION
 from modelyard.routing.classifier.assess import assess
 
@@ -106,7 +106,7 @@ class Router:
             role = select_role(self.roles, task_type, complexity, assessment.intent_role)
             agent = role.name if role else None
         else:
-            self.role(agent)
+            agent = self.role(agent).name
 
         available = (r for r in chain if r.provider in (CALLER, *conditions.providers))
         return Route(
@@ -123,6 +123,8 @@ class Router:
         )
 
     def role(self, name: str) -> Role:
+        if name not in self.roles:
+            name = ROLE_ALIASES.get(name, name)
         if name not in self.roles:
             raise InvalidRequest(f"unknown agent {short_repr(name)}; {suggest(name, self.roles)}")
         return self.roles[name]

@@ -12,6 +12,12 @@ lazy from modelyard_cli.slash_commands import install
 
 app = typer.Typer(help="Have Codex review or rescue work in a repository.", no_args_is_help=True)
 
+Model = Annotated[
+    str | None, typer.Option("--model", "-m", metavar="MODEL", help="One of Codex's.")
+]
+Effort = Annotated[
+    str | None, typer.Option(metavar="LEVEL", help="none, minimal, low, medium, high or xhigh.")
+]
 Timeout = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="For the call to Codex; up to 600.")
 ]
@@ -30,12 +36,15 @@ def review(
     focus: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What to attack; implies --adversarial.")
     ] = None,
+    model: Model = None,
+    effort: Effort = None,
     timeout: Timeout = None,
     background: options.Background = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Review the uncommitted changes or, if there are none, the branch."""
-    fields = _job_fields(repo, timeout, background) | {"base": base, "scope": scope}
+    fields: dict[str, Any] = {"base": base, "scope": scope, "model": model, "effort": effort}
+    fields |= _job_fields(repo, timeout, background)
     if adversarial or focus:
         run_and_exit(CODEX_ADVERSARIAL_REVIEW, fields | {"focus": focus}, as_json=as_json)
     run_and_exit(CODEX_REVIEW, fields, as_json=as_json)
@@ -47,12 +56,8 @@ def rescue(
     repo: options.RepoOrHere = None,
     write: Annotated[bool, typer.Option("--write", help="Let it edit the working tree.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the last thread.")] = False,
-    model: Annotated[
-        str | None, typer.Option("--model", "-m", metavar="MODEL", help="One of Codex's.")
-    ] = None,
-    effort: Annotated[
-        str | None, typer.Option(metavar="LEVEL", help="none, minimal, low, medium, high or xhigh.")
-    ] = None,
+    model: Model = None,
+    effort: Effort = None,
     timeout: Timeout = None,
     background: options.Background = False,
     as_json: options.AsJson = False,

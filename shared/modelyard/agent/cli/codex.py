@@ -25,7 +25,8 @@ class CodexDriver(CliDriver):
         flags = [*_ALWAYS, f"--sandbox={'workspace-write' if options.writes else 'read-only'}"]
         flags += confining_flags(self.folder, self.env)
         if self.model:
-            flags.append(f"--model={self.model}")
+            # A review would otherwise prefer any `review_model` in the user's Codex config.
+            flags += [f"--model={self.model}", "-c", f'review_model="{self.model}"']
         if self.effort:
             flags += ["-c", f"model_reasoning_effort={self.effort}"]
         if options.output_schema:
