@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import tomli_w
 
+from modelyard.base.settings import Settings
 from modelyard.catalog.load import build_catalog
 from tests.deploy.local_run import Container, run_a_plan_and_stop, stage, start
 from tests.deploy.tools import output_of, tool
@@ -69,6 +70,13 @@ def test_keys_go_to_one_worker_and_the_admin_token_to_none(services):
 
     assert [holders(key) for key in KEY_VARIABLES.values()] == [{"worker"}] * len(KEY_VARIABLES)
     assert holders("MODELYARD_ADMIN_TOKEN") == {"api", "mcp", "flower"}
+
+
+def test_the_front_ends_get_every_council_variable_that_is_read(services):
+    variables = {str(each.validation_alias) for each in Settings.model_fields.values()}
+    read = {name for name in variables if name.startswith("LLM_COUNCIL_")}
+    assert "LLM_COUNCIL_MODELS" in read
+    assert read <= services["api"]["environment"].keys() & services["mcp"]["environment"].keys()
 
 
 @pytest.mark.parametrize("name", ["worker", "worker-gpu", "worker-codex"])

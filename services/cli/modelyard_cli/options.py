@@ -33,7 +33,7 @@ Evidence = Annotated[
     Path | None, Option(metavar="FILE", help="A JSON list of other tools' reports.")
 ]
 Tier = Annotated[
-    Literal["quick", "balanced", "high", "reasoning"],
+    Literal["quick", "balanced", "high", "reasoning"] | None,
     Option(
         "--tier", metavar="TIER", case_sensitive=False, help="quick, balanced, high or reasoning."
     ),

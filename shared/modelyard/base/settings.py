@@ -1,5 +1,7 @@
 """What a process takes from its environment: where things are, and the secrets to reach them."""
 
+import os
+import re
 import secrets
 import socket
 import sys
@@ -9,12 +11,12 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import platformdirs
-from pydantic import AfterValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from modelyard.base.errors import ConfigError
 from modelyard.base.redis_url import with_checked_tls
-from modelyard.base.validation import HttpUrl, explain, url_with_scheme
+from modelyard.base.validation import AnyCase, HttpUrl, explain, url_with_scheme
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
@@ -25,11 +27,37 @@ DatabaseUrl = Annotated[
 ]
 
 
+# llm-council's settings that change no result, and values that ask for what Modelyard does anyway.
+_HARMLESS_COUNCIL_SETTING = re.compile(
+    r"LLM_COUNCIL_(?:(?:TELEMETRY|METRICS|STATSD|SUPPRESS|BENCH|HASH|TRANSCRIPT|OFFLINE|PROMPT_CACH)"
+    r".*|MODE=consensus|DEFAULT_GATEWAY=openrouter|FILE_SELECTION=content"
+    r"|(?:EXCLUDE_SELF_VOTES|STRUCTURED_FINDINGS|CIRCUIT_BREAKER)=(?:true|1|yes)"
+    r"|(?!EXCLUDE_SELF_VOTES|STRUCTURED_FINDINGS|CIRCUIT_BREAKER)\w+=(?:false|0|no|off)|\w+=)",
+    re.I,
+)
+
+
+def _variable_of(field: str) -> str:
+    return f"LLM_{field.upper()}" if field.startswith("council_") else f"MODELYARD_{field.upper()}"
+
+
+def _council_variables_set() -> list[str]:
+    return sorted(
+        name
+        for name, value in os.environ.items()
+        if name.startswith("LLM_COUNCIL_")
+        and not _HARMLESS_COUNCIL_SETTING.fullmatch(f"{name}={value.strip()}")
+    )
+
+
 class Settings(BaseSettings):
-    """A process's environment variables. Each is named MODELYARD_FIELD unless it has an alias."""
+    """A process's environment variables.
+
+    Each is named MODELYARD_FIELD unless it has an alias. The council's are named LLM_FIELD.
+    """
 
     model_config = SettingsConfigDict(
-        alias_generator=lambda name: f"MODELYARD_{name.upper()}",
+        alias_generator=_variable_of,
         env_ignore_empty=True,
         str_strip_whitespace=True,
         frozen=True,
@@ -48,9 +76,23 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     local_base_url: HttpUrl | None = Field(None, validation_alias="LOCAL_MODEL_BASE_URL")
     local_provider: str | None = Field(None, validation_alias="LOCAL_MODEL_PROVIDER")
-    council_timeout_multiplier: float = Field(
-        1.0, ge=0.1, le=10, validation_alias="LLM_COUNCIL_TIMEOUT_MULTIPLIER"
+    council_timeout_multiplier: float = Field(1.0, ge=0.1, le=10)
+    council_default_tier: Annotated[Literal["quick", "balanced", "high", "reasoning"], AnyCase] = (
+        "high"
     )
+    # These overrule keys of the config file, and are checked as those are.
+    council_models: str | None = None
+    council_models_quick: str | None = None
+    council_models_balanced: str | None = None
+    council_models_high: str | None = None
+    council_models_reasoning: str | None = None
+    council_chairman: str | None = None
+    council_coverage_policy: str | None = None
+    council_coverage_ack_reasons: str | None = None
+    council_screening: str | None = None
+    council_screen_min_score: str | None = None
+    council_screen_max_chars: str | None = None
+    _council_variables: list[str] = PrivateAttr(default_factory=_council_variables_set)
 
     @field_validator("admin_token", "token")
     @classmethod
@@ -70,6 +112,15 @@ class Settings(BaseSettings):
     def is_embedded(self) -> bool:
         """Whether there is no cluster, so that a process runs its own steps."""
         return self.redis_url is None
+
+    @property
+    def ignored_council_variables(self) -> list[str]:
+        """The LLM_COUNCIL_* variables that ask for something and have no effect here.
+
+        With a team server that is all of them, since its own environment decides.
+        """
+        read = () if self.url else set(map(_variable_of, type(self).model_fields))
+        return [name for name in self._council_variables if name not in read]
 
     @property
     def config_file(self) -> Path:

@@ -5,7 +5,15 @@ from collections.abc import Collection
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from modelyard.base.errors import TooLarge
@@ -73,6 +81,11 @@ def url_with_scheme(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lowered)
 Text = Annotated[str, AfterValidator(_not_blank)]
 ModelName = Annotated[str, AfterValidator(printable_name)]
 

@@ -9,10 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from modelyard.base.errors import ConfigError, InvalidRequest
+from modelyard.base.parsing import parse_toml
 from modelyard.base.settings import Settings
 from modelyard.base.text import read_text
 from modelyard.base.validation import explain, suggest
 from modelyard.catalog.chains import expand, resolve
+from modelyard.catalog.council_variables import council_overlays
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.rungs import CALLER, GIT, LOCAL, Rung
 from modelyard.domain.tasks import DEFAULT_WEIGHTS
@@ -22,12 +24,19 @@ def load_catalog(settings: Settings) -> Catalog:
     path = settings.config_file
     try:
         text = read_text(path) if settings.config or path.exists() else ""
+        overlay = parse_toml(text, str(path))
+        variables = list(council_overlays(settings))
     except InvalidRequest as error:
         raise ConfigError(str(error)) from None
-    try:
-        return build_catalog(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, ConfigError) as error:
-        raise ConfigError(f"{path}: {error}") from None
+
+    # One layer at a time, so that an error names the file or the variable that it is in.
+    with _at(str(path)):
+        catalog = build_catalog(overlay)
+    for variable, council in variables:
+        overlay = _merged(overlay, {"council": council})
+        with _at(variable):
+            catalog = build_catalog(overlay)
+    return catalog
 
 
 def build_catalog(overlay: dict[str, Any]) -> Catalog:
@@ -93,8 +102,8 @@ def _check_references(catalog: Catalog) -> None:
 
 @contextmanager
 def _at(key: str) -> Iterator[None]:
-    """Report an `InvalidRequest` as a `ConfigError` at this key of the config file."""
+    """Report a fault as a `ConfigError` at this file, key or variable."""
     try:
         yield
-    except InvalidRequest as error:
+    except (InvalidRequest, ConfigError) as error:
         raise ConfigError(f"{key}: {error}") from None

@@ -6,12 +6,11 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from modelyard.base.errors import Conflict, InvalidRequest, NotFound
-from modelyard.base.validation import Json, Strict, omitted_if
+from modelyard.base.validation import AnyCase, Json, Strict, omitted_if
 from modelyard.domain.callers import Caller
 from modelyard.domain.runs import RunStatus
 from modelyard.operations.base import RunId
 from modelyard.operations.context import AuditContext
-from modelyard.operations.council import AnyCase
 from modelyard.operations.runs import RunRequest
 from modelyard.workflows.commit_review.calibration import RECORDS_NEEDED
 from modelyard.workflows.commit_review.result import ReviewResult

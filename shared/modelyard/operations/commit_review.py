@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.text import one_line
-from modelyard.base.validation import short_repr
+from modelyard.base.validation import AnyCase, short_repr
 from modelyard.catalog.council import TierName, VerifyRules
 from modelyard.domain.callers import Caller
 from modelyard.domain.runs import new_run_id
@@ -17,7 +17,7 @@ from modelyard.domain.snapshots import Snapshot, SnapshotRequest, TreePath
 from modelyard.domain.views import RunRef
 from modelyard.operations.base import RunOptions
 from modelyard.operations.context import SubmitContext
-from modelyard.operations.council import AnyCase, submit_council
+from modelyard.operations.council import submit_council
 from modelyard.operations.local_inputs import WithRepo
 from modelyard.workflows.commit_review.calibration import fit
 from modelyard.workflows.commit_review.input import ReviewOptions, build_review_input

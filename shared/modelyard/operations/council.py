@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, get_args
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from modelyard.base.errors import InvalidRequest
+from modelyard.base.settings import Settings
 from modelyard.base.text import one_line
-from modelyard.base.validation import Text, check_size, short_repr, suggest
+from modelyard.base.validation import AnyCase, Text, check_size, short_repr, suggest
 from modelyard.catalog.council import TierName
 from modelyard.domain.callers import Caller
 from modelyard.domain.messages import Prompt
@@ -33,17 +34,17 @@ _TIERS: tuple[TierName, ...] = get_args(TierName)
 _GRACE_S = 5.0
 
 
-def _lowered(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-AnyCase = BeforeValidator(_lowered)
+def ignored_settings(settings: Settings) -> list[str]:
+    """A note that names the council's variables which are set and have no effect, if any are."""
+    if not (names := settings.ignored_council_variables):
+        return []
+    return [f"Modelyard has no such setting, so these had no effect: {', '.join(names)}."]
 
 
 def tier_or_high(typed: str) -> tuple[TierName, list[str]]:
     """The tier that was typed or, if it is unknown, "high" with a note that says so."""
     for tier in _TIERS:
-        if tier == _lowered(typed):
+        if tier == typed.strip().lower():
             return tier, []
     return "high", [
         f"The tier {short_repr(typed)} is unknown, so high was used; {suggest(typed, _TIERS)}"
@@ -58,6 +59,7 @@ async def submit_council(
     steps: Sequence[StepSpec],
     submit_options: SubmitOptions,
 ) -> RunRef:
+    spec.panel.notes += ignored_settings(context.settings)
     run = RunSpec(kind, title, steps, interactive=True, input=spec, id=spec.id)
     submit_options = replace(submit_options, deadline_s=spec.time_budget.deadline_s + _GRACE_S)
     return RunRef(id=await context.engine.submit(run, submit_options))
@@ -73,7 +75,9 @@ class CouncilRequest(RunOptions, WithFiles):
     """A question for a council, with its tier and what to include in the answer."""
 
     query: Text
-    confidence: str = Field("high", description="Tier: quick, balanced, high or reasoning.")
+    confidence: str | None = Field(
+        None, description="Tier: quick, balanced, high (default) or reasoning."
+    )
     verdict_type: Annotated[VerdictType, AnyCase] = "synthesis"
     include_details: bool = False
     include_dissent: bool = False
@@ -93,7 +97,7 @@ class CouncilRequest(RunOptions, WithFiles):
 async def consult_council(
     context: SubmitContext, caller: Caller, request: CouncilRequest
 ) -> RunRef:
-    name, notes = tier_or_high(request.confidence)
+    name, notes = tier_or_high(request.confidence or context.settings.council_default_tier)
     tier = context.catalog.council.tiers[name]
     query = Prompt(request.query, context=request.context_text).user_text()
     check_size(len(query), "the query with its context")

@@ -13,19 +13,19 @@ from modelyard.domain.callers import Caller
 from modelyard.domain.runs import SubmitOptions
 from modelyard.domain.workers import KeySource, WorkerInfo, WorkerRequirements
 from modelyard.operations.context import StatusContext
-from modelyard.operations.council import tier_or_high
+from modelyard.operations.council import ignored_settings, tier_or_high
 from modelyard.workflows.council.health import PING_S, PROBE_S, Probe, Probes, health_spec
 from modelyard.workflows.council.panel import Member, Panel, PanelSelector
 from modelyard.workflows.council.responses import MemberStatus
 
 _CAVEAT = "One small call to one model; it does not show that the others can answer."
-_LONGEST_CHECK_S = PING_S + PROBE_S + 5
+_GRACE_S = 5
 
 
 class HealthRequest(Strict):
     """Asks whether a tier's council is ready. `deep` also probes each of its models."""
 
-    tier: str = "high"
+    tier: str | None = None
     deep: bool = True
 
 
@@ -67,7 +67,7 @@ async def council_health_check(
 ) -> CouncilHealth:
     if context.presence:
         await context.presence.look_for_new_keys()
-    tier, notes = tier_or_high(request.tier)
+    tier, notes = tier_or_high(request.tier or context.settings.council_default_tier)
     selector = PanelSelector(
         context.catalog, await context.registry.routing_conditions(caller.name)
     )
@@ -110,7 +110,7 @@ def _unprobed(context: StatusContext, panel: Panel, key_source: KeySource) -> Co
     )
     if panel.notes:
         health.configured_council_models = list(tiers[panel.tier].members)
-        health.config_warnings = panel.notes
+    health.config_warnings = [*panel.notes, *ignored_settings(context.settings)] or None
     return health
 
 
@@ -142,9 +142,11 @@ def _cheapest(context: StatusContext, selector: PanelSelector, panel: Panel) -> 
 async def _probe(
     context: StatusContext, caller: Caller, pinged: Member, probed: list[Member]
 ) -> Probes | None:
-    options = SubmitOptions(caller.name, deadline_s=_LONGEST_CHECK_S)
-    run_id = await context.engine.submit(health_spec(pinged, probed), options)
-    result = (await context.engine.wait(run_id, _LONGEST_CHECK_S)).result
+    multiplier = context.settings.council_timeout_multiplier
+    longest_s = (PING_S + PROBE_S) * multiplier + _GRACE_S
+    options = SubmitOptions(caller.name, deadline_s=longest_s)
+    run_id = await context.engine.submit(health_spec(pinged, probed, multiplier), options)
+    result = (await context.engine.wait(run_id, longest_s)).result
     return Probes.model_validate(result) if result else None
 
 

@@ -1,5 +1,7 @@
 """Deadlines, stragglers, cancelling, and a worker's death."""
 
+import re
+
 import pytest
 
 from modelyard.base.errors import ConfigError
@@ -73,6 +75,21 @@ def test_the_multiplier_scales_the_limits_within_its_range(deploy, review_repo, 
     assert client.run("verify", **review_repo.request()).result["timing"]["deadline_s"] == 90
     with pytest.raises(ConfigError, match="LLM_COUNCIL_TIMEOUT_MULTIPLIER"):
         deployment.in_process(LLM_COUNCIL_TIMEOUT_MULTIPLIER="11")
+
+
+def test_the_multiplier_scales_the_limit_of_every_stage():
+    for name, tier in TIERS.items():
+        plain, tripled = TimeBudget.of(tier, 1, None), TimeBudget.of(tier, 3, None)
+        for stage in ("draft", "review", "chair"):
+            for limit in (TimeBudget.for_consult, TimeBudget.for_verify):
+                assert limit(tripled, stage, 15) == pytest.approx(3 * limit(plain, stage, 5)), name
+
+
+def test_the_multiplier_scales_the_health_checks_limits(deploy, provider):
+    provider.always("", hang)
+    client = deploy(keys=["openrouter"]).in_process(LLM_COUNCIL_TIMEOUT_MULTIPLIER="0.1")
+    error = client.call("council_health_check").api_connectivity.error
+    assert float(re.search(r"within the ([\d.]+) s", error)[1]) <= 1
 
 
 def test_a_cancel_aborts_calls_starts_no_more_and_keeps_what_was_paid_for(client, council_script):

@@ -18,7 +18,7 @@ def council(
         list[str] | None,
         Argument(metavar="QUESTION", help="The question, or - to read it from standard input."),
     ] = None,
-    tier: options.Tier = "high",
+    tier: options.Tier = None,
     verdict_type: Annotated[
         str | None, Option(metavar="TYPE", help="synthesis, binary or tie_breaker.")
     ] = None,
@@ -62,7 +62,7 @@ def council(
     run_and_exit(CONSULT_COUNCIL, fields, as_json=as_json)
 
 
-def _check_health(tier: str, as_json: bool) -> NoReturn:
+def _check_health(tier: str | None, as_json: bool) -> NoReturn:
     health = call(HEALTH_CHECK, tier=tier)
     if as_json:
         print_json(health)

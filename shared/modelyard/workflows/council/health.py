@@ -66,18 +66,19 @@ class Probes(BaseModel):
 
 
 class HealthInput(BaseModel):
-    """The models to probe once the ping has been answered."""
+    """The models to probe once the ping has been answered, and how long each may take."""
 
     probed: list[Member]
+    probe_s: float = PROBE_S
 
 
-def health_spec(pinged: Member, probed: Sequence[Member]) -> RunSpec:
+def health_spec(pinged: Member, probed: Sequence[Member], multiplier: float) -> RunSpec:
     return RunSpec(
         kind=COUNCIL_HEALTH_KIND,
         title="Council health check",
-        steps=[_step("ping", pinged, PING_S)],
+        steps=[_step("ping", pinged, PING_S * multiplier)],
         interactive=True,
-        input=HealthInput(probed=list(probed)),
+        input=HealthInput(probed=list(probed), probe_s=PROBE_S * multiplier),
     )
 
 
@@ -109,7 +110,7 @@ class CouncilHealthWorkflow(Workflow[HealthInput, Empty, Probes]):
         if ping.status == "ok" and run.input.probed and not probes:
             members = enumerate(run.input.probed, 1)
             return AddSteps(
-                [_step(f"probe-{number}", member, PROBE_S) for number, member in members]
+                [_step(f"probe-{number}", member, run.input.probe_s) for number, member in members]
             )
         return RunOutcome(
             "succeeded", Probes(ping=ping, by_model={each.model: each for each in probes})

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from modelyard.base.validation import omitted_if
 from modelyard.catalog.council import CouncilTier
 from modelyard.domain.runs import StepSpec
 from modelyard.workflows.council.evidence import SelectedEvidence
@@ -24,6 +25,8 @@ class TimeBudget(BaseModel):
 
     deadline_s: float
     per_model_s: float
+    # It scales the limits and margins that no tier sets.
+    multiplier: float = omitted_if(1.0)
 
     @classmethod
     def of(
@@ -33,13 +36,15 @@ class TimeBudget(BaseModel):
         return cls(
             deadline_s=min(deadline_s, cap_s or deadline_s),
             per_model_s=tier.per_model_s * multiplier,
+            multiplier=multiplier,
         )
 
     def for_consult(self, stage: Stage, age_s: float) -> float:
         """A call's time limit in a council consult, which keeps some back for the chairman."""
         left_s = self.deadline_s - age_s
         reserve_s = self.deadline_s * _CHAIRMANS_SHARE
-        limit_s = self.per_model_s if stage == "draft" else max(self.per_model_s, _LATER_STAGE_S)
+        later_s = max(self.per_model_s, _LATER_STAGE_S * self.multiplier)
+        limit_s = self.per_model_s if stage == "draft" else later_s
         # Where there is time for two, a chairman who hangs still leaves some for a stand-in.
         if stage != "chair" or left_s >= 2 * reserve_s:
             left_s -= reserve_s
@@ -51,9 +56,9 @@ class TimeBudget(BaseModel):
         if stage == "chair":
             # The margin is a share of the whole deadline: a share of what is left would always
             # leave a sliver for one more call.
-            return left_s - min(5.0, 0.05 * self.deadline_s)
+            return left_s - min(5 * self.multiplier, 0.05 * self.deadline_s)
         share = 0.5 if stage == "draft" else 0.7
-        return min(self.per_model_s, share * (left_s - min(30.0, 0.15 * left_s)))
+        return min(self.per_model_s, share * (left_s - min(30 * self.multiplier, 0.15 * left_s)))
 
 
 class CouncilStepState(BaseModel):
