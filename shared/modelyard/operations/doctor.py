@@ -97,7 +97,10 @@ async def _check_worker(
     if server := worker.local:
         detail = f"{server.server} at {server.url} lists {len(server.models)} models"
         findings.append(CheckResult(subject=LOCAL, status="ok", detail=detail))
-    findings += (CheckResult(subject="repo", status="ok", detail=repo) for repo in worker.repos)
+    if caller.is_admin or worker.is_open_to(caller.name):
+        findings += (CheckResult(subject="repo", status="ok", detail=repo) for repo in worker.repos)
+    else:  # an embedded server's CLIs and repositories are the admin's
+        findings = [each for each in findings if each.subject not in worker.clis]
     if context.settings.is_embedded:
         return findings
     return [

@@ -16,10 +16,13 @@ from modelyard.providers.base import ProgressSink
 _CAUSES: frozendict[type[failures.ProviderFailure], re.Pattern[str]] = frozendict(
     {
         failures.AuthFailed: re.compile(
-            r"\b40[13]\b|not logged in|log ?in\b|authenticat|auth method", re.I
+            r"401 unauthorized|not logged in|(log|sign) in again|no authentication|auth method",
+            re.I,
         ),
+        failures.ModelDenied: re.compile(r"\b40[13]\b|log ?in\b|authenticat", re.I),
+        failures.NoBalance: re.compile(r"your usage limit(?! for)", re.I),
         # A CLI has retried a 429 by itself before it gives up.
-        failures.NoBalance: re.compile(r"\b429\b|usage limit|quota", re.I),
+        failures.ModelQuotaSpent: re.compile(r"\b429\b|usage limit|quota", re.I),
         failures.PromptTooLong: re.compile(r"context[ _](length|window)|too long", re.I),
         failures.CallerFault: re.compile(r"\b40[04]\b|invalid_request|model .{0,80}not", re.I),
     }
@@ -81,7 +84,9 @@ class CliDriver(ABC):
         """Raise a `ProviderFailure` unless the CLI ended well and gave an answer."""
         if ended.code or self.error:
             cause = self.error or " ".join(ended.stderr.split())[-300:] or "no reason given"
-            kinds = (kind for kind, signs in _CAUSES.items() if signs.search(cause))
+            # The model's id is the caller's own text, and says nothing of the cause.
+            said = cause.replace(self.model, "MODEL") if self.model else cause
+            kinds = (kind for kind, signs in _CAUSES.items() if signs.search(said))
             kind = next(kinds, failures.ProviderUnavailable)
             raise kind(f"exit {ended.code}: {cause}", usage=self.usage)
         if not self.answer.strip():
