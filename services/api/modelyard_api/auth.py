@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
@@ -24,7 +24,10 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 @dataclass(frozen=True)
 class AuthMiddleware:
-    """Authenticates a request, and puts a client that acts as its caller in its state."""
+    """Authenticates a request, and puts a client that acts as its caller in its state.
+
+    The state also has `authenticate`, with which a long request checks its token again.
+    """
 
     app: ASGIApp
     context: OperationContext
@@ -37,7 +40,9 @@ class AuthMiddleware:
             headers: Headers = dict(scope["headers"])
             try:
                 self._check_host_and_origin(headers)
-                caller = await self.context.users.authenticate(_token(headers), self.admin_token)
+                users = self.context.users
+                authenticate = partial(users.authenticate, _token(headers), self.admin_token)
+                caller = await authenticate()
                 if b"transfer-encoding" in headers:
                     receive = await _read_within_limit(Request(scope, receive))
                 check_size(int(headers.get(b"content-length", 0)), "the request's body")
@@ -45,7 +50,8 @@ class AuthMiddleware:
                 return await _refusal(scope["path"], error)(scope, receive, send)
             except ClientDisconnect:
                 return None
-            scope.setdefault("state", {})["client"] = LocalClient(self.context, caller)
+            client = LocalClient(self.context, caller)
+            scope.setdefault("state", {}).update(client=client, authenticate=authenticate)
         return await self.app(scope, receive, send)
 
     def _check_host_and_origin(self, headers: Headers) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +12,7 @@ import structlog
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
-from modelyard.base.errors import ModelyardError
+from modelyard.base.errors import ModelyardError, Unauthorized, Unavailable
 from modelyard.providers.sse import as_event
 from modelyard.proxy.completions import Completions
 from modelyard.proxy.request import parse_chat_request
@@ -54,6 +56,7 @@ _STREAM = [
 ]
 # Watching for a disconnect takes an asyncio task, which a quick call can do without.
 _LISTEN_AFTER_S = 0.1
+_CHECK_TOKEN_EVERY_S = 1.0
 
 log = structlog.get_logger()
 
@@ -63,7 +66,7 @@ async def serve_chat(completions: Completions, scope: Scope, receive: Receive, s
         return
     caller = scope["state"]["client"].caller
     responder = _Responder(send)
-    disconnect = _DisconnectWatcher(receive)
+    watcher = _CallerWatcher(receive, scope["state"]["authenticate"])
     try:
         request = parse_chat_request(body)
         del body  # it may be megabytes, and the call may take minutes
@@ -75,7 +78,9 @@ async def serve_chat(completions: Completions, scope: Scope, receive: Receive, s
         else:
             await responder.whole(rung, reply)
     except asyncio.CancelledError:
-        if not disconnect.has_happened:
+        if watcher.revocation:
+            await responder.fail(watcher.revocation)
+        elif not watcher.has_left:
             raise
     except ModelyardError as error:
         await responder.fail(error)
@@ -83,7 +88,7 @@ async def serve_chat(completions: Completions, scope: Scope, receive: Receive, s
         log.exception("chat_crashed")
         await responder.fail(ModelyardError("Modelyard failed; its log has the details"))
     finally:
-        disconnect.stop_listening()
+        watcher.stop_listening()
 
 
 async def _body(receive: Receive) -> bytes | None:
@@ -95,12 +100,14 @@ async def _body(receive: Receive) -> bytes | None:
     return None
 
 
-class _DisconnectWatcher:
-    """Cancels the request's task, and with it the call upstream, if the client leaves."""
+class _CallerWatcher:
+    """Cancels the request's task, and so the call upstream, if its caller leaves or is revoked."""
 
-    def __init__(self, receive: Receive) -> None:
-        self.has_happened = False
+    def __init__(self, receive: Receive, authenticate: Callable[[], Awaitable[object]]) -> None:
+        self.has_left = False
+        self.revocation: Unauthorized | None = None
         self._receive = receive
+        self._authenticate = authenticate
         self._request = asyncio.current_task()
         self._pending: asyncio.TimerHandle | asyncio.Task[None]
         self._pending = asyncio.get_running_loop().call_later(_LISTEN_AFTER_S, self._start)
@@ -112,8 +119,25 @@ class _DisconnectWatcher:
         self._pending = asyncio.create_task(self._listen())
 
     async def _listen(self) -> None:
-        await self._receive()  # the body has been read, so only a disconnect is left to come
-        self.has_happened = True
+        checking = asyncio.create_task(self._keep_checking_token())
+        try:
+            await self._receive()  # the body has been read, so only a disconnect is left to come
+        finally:
+            checking.cancel()
+        self.has_left = True
+        self._cancel_request()
+
+    async def _keep_checking_token(self) -> None:
+        while self.revocation is None:
+            await asyncio.sleep(_CHECK_TOKEN_EVERY_S)
+            try:
+                with suppress(Unavailable):
+                    await self._authenticate()
+            except Unauthorized as revocation:
+                self.revocation = revocation
+        self._cancel_request()
+
+    def _cancel_request(self) -> None:
         if self._request:
             self._request.cancel()
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from functools import partial
 
 from modelyard.domain.runs import ACTIVE, ResumeInput, RunEvent, RunSpec, SubmitOptions
 from modelyard.domain.views import RunView
@@ -10,6 +11,7 @@ from modelyard.engine import lifecycle
 from modelyard.engine.events import Listeners
 from modelyard.engine.queries import RunReader
 from modelyard.engine.resume import resume
+from modelyard.engine.revoking import active_runs_of, cancel_as_revoked
 from modelyard.engine.sweep import Sweeper
 from modelyard.engine.unit_of_work import Transactions, priority_of
 from modelyard.storage.database import retry_on_outage
@@ -43,6 +45,12 @@ class Engine:
     async def cancel(self, run_id: str, owner: str | None) -> None:
         await self._runs.progress(run_id, owner)
         await self._transactions.run(lambda unit: lifecycle.cancel(unit, run_id), "interactive")
+
+    async def stop_revoked(self, owner: str) -> None:
+        """Cancel a revoked user's active runs. One that starts later is cancelled at its claim."""
+        transactions = self._transactions
+        for run_id in await transactions.database.read(lambda sql: active_runs_of(sql, owner)):
+            await transactions.run(partial(cancel_as_revoked, run_id=run_id), "interactive")
 
     async def resume(self, run_id: str, owner: str | None, given: ResumeInput) -> None:
         await self._runs.progress(run_id, owner)

@@ -23,6 +23,7 @@ class UsersContext(Protocol):
     """The context for operations on users."""
 
     users: UserStore
+    engine: Engine
 
 
 class AuditContext(Protocol):

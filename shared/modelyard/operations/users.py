@@ -70,7 +70,9 @@ async def renew_token(context: UsersContext, caller: Caller, request: UserReques
 
 
 async def revoke_user(context: UsersContext, caller: Caller, request: UserRequest) -> UserView:
-    return await context.users.update(request.name, token_hash=None)
+    user = await context.users.update(request.name, token_hash=None)
+    await context.engine.stop_revoked(user.name)
+    return user
 
 
 class Identity(BaseModel):
