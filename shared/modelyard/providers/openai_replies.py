@@ -1,14 +1,15 @@
 """Read a chat completion, whole or as it streams. Only a finished, non-empty answer counts."""
 
-import re
+import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from modelyard.base.text import encodable, json_or_none
 from modelyard.domain.messages import (
     Completion,
+    Message,
     Part,
     ReasoningPart,
     TextPart,
@@ -17,8 +18,14 @@ from modelyard.domain.messages import (
 )
 from modelyard.providers import failures
 from modelyard.providers.error_replies import ErrorReply, as_error, find_error
+from modelyard.providers.openai_dialects import (
+    StreamStandardizer,
+    standardize_reply,
+    text_of_content,
+)
 from modelyard.providers.openai_usage import read_usage
 from modelyard.providers.sse import EventSplitter, event_data
+from modelyard.providers.thoughts import split_thoughts
 
 _FAILING_FINISHES: frozendict[str, type[failures.ProviderFailure]] = frozendict(
     {
@@ -41,8 +48,6 @@ _FAILING_FINISHES: frozendict[str, type[failures.ProviderFailure]] = frozendict(
         "spii": failures.Refused,
     }
 )
-# Local servers without a reasoning parser leave the model's thoughts at the head of the content.
-_LEADING_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
 
 _OTHER_ANSWERS = frozenset({"tool_calls", "function_call", "audio", "images"})
 _THOUGHTS = frozenset({"reasoning", "reasoning_content"})
@@ -62,7 +67,8 @@ class _ToolCall:
 class ResponseParser:
     """Reads one response into a `Completion`, or raises the `ProviderFailure` that it reports.
 
-    With `text_only`, a reply that has nothing but tool calls counts as empty.
+    With `text_only`, a reply that has nothing but tool calls counts as empty. `prompt` shows
+    which tags in the reply were asked for, and so do not mark thoughts.
     """
 
     def __init__(
@@ -72,12 +78,17 @@ class ResponseParser:
         error_codes: Mapping[str, str],
         *,
         text_only: bool = True,
+        prompt: Sequence[Message] = (),
     ) -> None:
         # MiniMax answers a request for a stream with plain JSON when it fails, so ask the reply.
         content_type = headers.get("content-type", "")
         self.streamed = status == 200 and content_type.startswith("text/event-stream")
         self.has_content = False
         self.usage: TokenUsage | None = None
+        # The last event's data, or the whole reply, in the standard form if it came in another.
+        self.corrected: bytes | None = None
+        self._standardize = StreamStandardizer().standardize if self.streamed else standardize_reply
+        self._prompt = prompt
         self._status = status
         self._headers = headers
         self._error_codes = error_codes
@@ -126,21 +137,25 @@ class ResponseParser:
             )
         if not self._pieces:
             raise failures.BrokenReply("the reply has no choices", usage=usage)
-        text = _LEADING_THOUGHTS.sub("", self.text)
-        cut_short = self._finish_reason in ("length", "max_tokens")
+        thoughts, text = split_thoughts(self.text, self._prompt_text)
+        cut_short = self._finish_reason == "length"
         if not text.strip() and (self._text_only or not self._has_other_answer):
             if cut_short:
                 raise failures.RanOut(
                     "the model gave no answer; its reasoning used every token", usage=usage
                 )
             raise failures.EmptyAnswer("the model gave no answer", usage=usage)
-        return Completion(self._parts(text), cut_short, usage)
+        return Completion(self._parts(text, thoughts), cut_short, usage)
 
-    def _parts(self, text: str) -> tuple[Part, ...]:
+    def _prompt_text(self) -> str:
+        return "\n".join(message.text for message in self._prompt)
+
+    def _parts(self, text: str, thoughts_in_text: str) -> tuple[Part, ...]:
         parts: list[Part] = [TextPart(text=text)]
-        if self._thoughts or self._reasoning_state:
+        thoughts = _joined(self._thoughts) + thoughts_in_text
+        if thoughts or self._reasoning_state:
             state = self._reasoning_state or None
-            parts.append(ReasoningPart.model_construct(text=_joined(self._thoughts), state=state))
+            parts.append(ReasoningPart.model_construct(text=thoughts, state=state))
         for call in self._tool_calls.values():
             parts.append(
                 ToolCallPart(id=call.id, name=call.name, arguments=_joined(call.arguments))
@@ -163,6 +178,7 @@ class ResponseParser:
             raise failure
 
         try:
+            self.corrected = json.dumps(reply).encode() if self._standardize(reply) else None
             choices = reply.get("choices") or ()
             for choice in choices:
                 self._take_choice(choice)
@@ -173,16 +189,18 @@ class ResponseParser:
         return "usage" if reported and not choices else "part"
 
     def _take_choice(self, choice: dict[str, Any]) -> None:
-        part = choice.get("message") or choice.get("delta") or {}
+        part = (
+            choice["delta"] if self.streamed else choice.get("message") or choice.get("delta") or {}
+        )
         if refusal := part.get("refusal"):
             raise failures.Refused(f"the model refused: {refusal}", usage=self.usage)
-        if reason := (choice.get("finish_reason") or "").lower():
+        if reason := choice.get("finish_reason"):
             # Gemini appends its own category, as in "content_filter: RECITATION".
             if kind := _FAILING_FINISHES.get(reason.partition(":")[0]):
                 raise kind(f"the model stopped with reason {reason!r}", usage=self.usage)
             self._finish_reason = reason
 
-        text = _text_of(part.get("content"))
+        text = text_of_content(part.get("content"))
         self._pieces.append(text)
         if not text or len(part) > 1:
             self._has_other_answer = self._has_other_answer or any(map(part.get, _OTHER_ANSWERS))
@@ -201,10 +219,10 @@ class ResponseParser:
             self._reasoning_state += state
         for position, fragment in enumerate(part.get("tool_calls") or ()):
             # A stream numbers each call's fragments. A whole reply only lists its calls.
-            call = self._tool_calls[str(fragment.get("index", position))]
+            call = self._tool_calls[str(fragment.get("index") if self.streamed else position)]
             function = fragment.get("function") or {}
             call.id = str(fragment.get("id") or call.id)
-            call.name = str(function.get("name") or call.name)
+            call.name += str(function.get("name") or "")
             call.arguments.append(str(function.get("arguments") or ""))
 
 
@@ -214,12 +232,3 @@ def _joined(pieces: list[str]) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def _text_of(content: Any) -> str:
-    if content is None or isinstance(content, str):
-        return content or ""
-    if not isinstance(content, list):
-        raise TypeError("content is not text")
-    parts = (part for part in content if isinstance(part, dict))
-    return "".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")

@@ -153,3 +153,13 @@ def test_a_plan_that_cannot_write_is_refused(laptop, repo, task_fields, fields, 
         laptop.start_plan(
             task("a", model="codex") | task_fields, **{"repo_path": repo.path} | fields
         )
+
+
+def test_a_git_step_takes_no_output_in_place_of_its_branch(laptop, provider, repo):
+    first = writer(provider, "first", "echo hello > a.txt")
+    run = laptop.run_plan(first, task("mine", "first", model="opus"), repo_path=repo.path)
+    repo.git("branch", f"modelyard/{run.id}/in-the-way")
+    run = laptop.run("resume_run", run_id=run.id, outputs={"mine": "Looks good."})
+    assert statuses(run)["(branch)"] == "failed"
+    with pytest.raises(InvalidRequest, match="cannot use an output"):
+        laptop.call("resume_run", run_id=run.id, outputs={"(branch)": "done"})

@@ -32,6 +32,11 @@ _GUIDANCE = frozendict(
 )
 
 
+def is_start_or_branch(step_id: str) -> bool:
+    """Whether an id is one of git's own. With no repository, a task's may have a bracket too."""
+    return step_id == START or step_id.startswith("(branch")
+
+
 def is_git_step(step_id: str) -> bool:
     return step_id.startswith("(")
 

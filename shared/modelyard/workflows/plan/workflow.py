@@ -24,6 +24,7 @@ from modelyard.workflows.plan.repo import (
     branch_made,
     branch_step,
     is_git_step,
+    is_start_or_branch,
     with_commits,
     with_repo_steps,
 )
@@ -75,6 +76,11 @@ class PlanWorkflow(CheckedWorkflow[PlanInput, PlanResult]):
 
     input_type = PlanInput
     result_types = (PlanResult,)
+
+    @classmethod
+    @override
+    def takes_texts(cls, step_id: str) -> bool:
+        return not is_start_or_branch(step_id)
 
     @override
     def extra_inputs(self, state: LoopState) -> Sequence[str]:

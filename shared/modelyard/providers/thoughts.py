@@ -1,0 +1,158 @@
+"""Tell a model's thoughts from its answer, when a server leaves both in a reply's content.
+
+Tags are often missing or broken: a chat template may hold the opening tag itself, and a model may
+misspell the closing one or write it twice. An answer may also be about such tags, and must lose
+nothing. So a tag counts only where it stands as a marker: not in code, in quotes or in a sentence.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+_NAME = r"(?:seed:|mm:)?think(?:ing)?|thoughts?|reasoning"
+_OPENING = "|".join(
+    [
+        rf"<(?:{_NAME}) ?(?:>|$)",
+        r"\[THINK]",  # Mistral
+        r"◁think▷",  # Kimi
+        r"<\|(?:begin_of_thought|START_THINKING)\|>",
+        r"<\|channel>thought",  # Gemma
+        r"(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>",  # gpt-oss
+    ]
+)
+_CLOSING = "|".join(
+    [
+        rf"< ?[/\\] ?(?:{_NAME})(?: ?>|$)",
+        r"<think ?/>|^/think>",
+        r"\[/THINK]",
+        r"◁/think▷",
+        r"<\|(?:end_of_thought|END_THINKING)\|>",
+        r"<channel\|>",
+        r"(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>",
+    ]
+)
+_TAG = re.compile(rf"(?P<opening>{_OPENING})|{_CLOSING}", re.IGNORECASE | re.MULTILINE)
+_LITERAL = re.compile(
+    r"^ *(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n(?:(?! *(?P=fence)).*+\n)*+ *(?P=fence)[`~]*+(?!\w)"
+    r"|(?<!`)(?P<ticks>``?+)(?!`)[^\n]{1,500}?(?P=ticks)"
+    r'|"(?:[^"\\\n]|\\.)*+"',
+    re.MULTILINE,
+)
+# What stands before and after a tag that is a word in a sentence, a list, a table or code.
+_SENTENCE_BEFORE = re.compile(r"(?:[\w,:=>|*+-] +|['(/\[=\u2018\u201c]|\n(?: {4,}|\t+))\Z")
+_SENTENCE_AFTER = re.compile(r" +[a-z]|[.,;:)?]")
+_TALK_OF_TAGS = re.compile(r"\b(?:tags?|tokens?|markers?|delimiters?|blocks?|templates?)\b", re.I)
+# People ask for sections with these names. No model needs to be asked for `<think>`.
+_SECTION_NAME = re.compile(r"thinking|thoughts?|reasoning", re.IGNORECASE)
+# Each round is a pass over the text, and a model that is stuck may repeat a tag without end.
+_MOST_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class _Tag:
+    """A tag in a text, with what stands around it."""
+
+    start: int
+    end: int
+    opens: bool
+    is_literal: bool
+    follows_words: bool
+    precedes_words: bool
+
+    @property
+    def is_marker(self) -> bool:
+        return not (self.is_literal or self.follows_words or self.precedes_words)
+
+
+def split_thoughts(text: str, prompt: Callable[[], str] = str) -> tuple[str, str]:
+    """A reply's thoughts and its answer. Thoughts that never end leave no answer.
+
+    `prompt` gives the text that the model was sent, and is called only if the reply has a tag.
+    """
+    if not (("<" in text or "THINK]" in text or "think" in text) and _TAG.search(text)):
+        return "", text
+    asked = prompt()
+    thoughts: list[str] = []
+    while len(thoughts) < _MOST_ROUNDS and (span := _first_thoughts(text, asked)):
+        start, end = span
+        before, thought, after = text[:start], text[start:end], text[end:].lstrip()
+        if thoughts and not after and not _starts_with_opening(thought):
+            *_, surplus = _TAG.finditer(thought)  # this is the answer, with a closing tag too many
+            text = thought[: surplus.start()].rstrip()
+            break
+        thoughts.append(_TAG.sub("", thought).strip())
+        text = before + after
+    return "\n\n".join(filter(None, thoughts)), text
+
+
+def _first_thoughts(text: str, prompt: str) -> tuple[int, int] | None:
+    """Where the first thoughts in a text start and end, with their tags."""
+    tags = list(_tags_in(text, prompt))
+    if not tags:
+        return None
+    first, *later = tags
+    if first.opens and not text[: first.start].strip():
+        end = _end_of_opened(first, later, text)
+        return (0, end) if end else None
+
+    markers = [tag for tag in tags if tag.is_marker]
+    if not markers:
+        return None
+    marker, *later = markers
+    before = text[: marker.start]
+    is_about_tags = bool(_TAG.search(prompt) or _TALK_OF_TAGS.search(before))
+    is_introduced = before.rstrip().endswith(":")
+    if marker.opens:
+        # In mid-answer, a pair is more often an example than a second round of thought.
+        closing = next((tag for tag in later if not tag.opens), None)
+        is_example = is_about_tags or is_introduced or marker is not first
+        return (marker.start, closing.end) if closing and not is_example else None
+    earlier = [tag for tag in tags if tag.start < marker.start and not tag.is_literal]
+    ends_an_example = bool(earlier) and earlier[-1].opens and not earlier[-1].precedes_words
+    return None if ends_an_example or (is_about_tags and is_introduced) else (0, marker.end)
+
+
+def _end_of_opened(opening: _Tag, later: list[_Tag], text: str) -> int | None:
+    """Where the thoughts end in a text that starts with a tag. None if it only speaks of it."""
+    closings = [tag for tag in later if not tag.opens]
+    if marker := next((tag for tag in closings if tag.is_marker), None):
+        return marker.end
+    if opening.precedes_words and all(tag.is_literal or tag.precedes_words for tag in closings):
+        return None
+    # With no closing marker, a second opening one is a closing one that has lost its slash.
+    ends = [tag for tag in later if tag.is_marker] or closings
+    return (
+        min(ends, key=lambda tag: (tag.is_literal, tag.precedes_words)).end if ends else len(text)
+    )
+
+
+def _tags_in(text: str, prompt: str) -> Iterator[_Tag]:
+    is_a_section = cache(partial(_is_a_section, text, prompt))
+    literals = _LITERAL.finditer(text)
+    literal = next(literals, None)
+    for tag in _TAG.finditer(text):
+        start, end = tag.span()
+        while literal and literal.end() <= start:
+            literal = next(literals, None)
+        if (name := _SECTION_NAME.search(tag[0])) and is_a_section(name[0]):
+            continue
+        yield _Tag(
+            start,
+            end,
+            opens=bool(tag["opening"]),
+            is_literal=literal is not None and literal.start() < start,
+            follows_words=bool(_SENTENCE_BEFORE.search(text, max(0, start - 40), start)),
+            precedes_words=bool(_SENTENCE_AFTER.match(text, end)),
+        )
+
+
+def _is_a_section(text: str, prompt: str, name: str) -> bool:
+    """Whether the tags of this name were asked for, or are elements inside a document."""
+    opening = f"<{name}"
+    return opening in prompt or (opening in text and not text.lstrip().startswith(f"{opening}>"))
+
+
+def _starts_with_opening(text: str) -> bool:
+    tag = _TAG.match(text.lstrip())
+    return bool(tag and tag["opening"])
