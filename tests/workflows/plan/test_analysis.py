@@ -61,6 +61,13 @@ def test_a_chatty_reply_needs_no_repair_and_cannot_choose_models(embedded_client
     assert not any("model" in task for task in tasks)
 
 
+def test_what_a_planner_says_under_keys_of_its_own_reaches_the_task(embedded_client, provider):
+    said = {"id": "a", "description": "Design it.", "acceptance": ["Ids are six letters."]}
+    provider.on("", answer(json.dumps([said | {"priority": "high"}])))
+    (task,) = analyze(embedded_client).result["tasks"]
+    assert task["description"] == "Design it.\n\nacceptance:\nIds are six letters."
+
+
 @pytest.mark.parametrize(
     ("bad", "fault"),
     [

@@ -155,11 +155,9 @@ def test_a_plan_that_cannot_write_is_refused(laptop, repo, task_fields, fields, 
         )
 
 
-def test_a_git_step_takes_no_output_in_place_of_its_branch(laptop, provider, repo):
-    first = writer(provider, "first", "echo hello > a.txt")
-    run = laptop.run_plan(first, task("mine", "first", model="opus"), repo_path=repo.path)
-    repo.git("branch", f"modelyard/{run.id}/in-the-way")
-    run = laptop.run("resume_run", run_id=run.id, outputs={"mine": "Looks good."})
-    assert statuses(run)["(branch)"] == "failed"
+def test_a_git_step_takes_no_output_in_place_of_its_work(laptop, provider, repo):
+    repo.git("branch", "modelyard")
+    run = laptop.run_plan(writer(provider, "first", "echo hello > a.txt"), repo_path=repo.path)
+    assert statuses(run)["(start)"] == "failed"
     with pytest.raises(InvalidRequest, match="cannot use an output"):
-        laptop.call("resume_run", run_id=run.id, outputs={"(branch)": "done"})
+        laptop.call("resume_run", run_id=run.id, outputs={"(start)": "done"})

@@ -1,5 +1,6 @@
 """Turn requirements into a routed plan. A model splits them, and gets one chance to repair it."""
 
+import json
 import re
 from typing import Any, override
 
@@ -40,7 +41,7 @@ The output above was a reply to the request below, and cannot be used: {fault}
 Reply again, with that put right.
 
 """
-# Chatty extras are dropped, but a misspelt `dependencies` must fail rather than lose the order.
+# Other keys are no fault, but a misspelt `dependencies` must fail rather than lose the order.
 _TASK_KEYS = re.compile(r"^(id|title|description)$|^dep|requires|needs|after|prereq", re.I)
 
 
@@ -140,6 +141,20 @@ def _read_plan(reply: StepResult, asked: AnalysisInput) -> Plan:
 
 
 def _without_extras(task: Any) -> Any:
+    """A task with only the keys that were asked for. Prose under others joins its description."""
     if not isinstance(task, dict):
         return task
-    return {key: value for key, value in task.items() if _TASK_KEYS.search(key)}
+    kept = {key: value for key, value in task.items() if _TASK_KEYS.search(key)}
+    extras = (_as_prose(key, value) for key, value in task.items() if key not in kept)
+    if isinstance(description := kept.get("description"), str):
+        kept["description"] = paragraphs(description, *extras)
+    return kept
+
+
+def _as_prose(key: str, value: Any) -> str:
+    """An extra such as `acceptance_criteria` as text. A lone word, such as a priority, is not."""
+    items = value if isinstance(value, list) else [value]
+    lines = [
+        item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items
+    ]
+    return "\n".join([f"{key}:", *lines]) if any(" " in line for line in lines) else ""
