@@ -66,6 +66,7 @@ def test_an_empty_account_is_known_in_each_vendors_words(status, body):
         (402, "You requested up to 32000 tokens, but can only afford 0.", "ModelQuotaSpent"),
         (429, "Rate limit exceeded: free-models-per-day. Add 10 credits.", "ModelQuotaSpent"),
         (400, 'Gateway - {"message": "Your credit balance is too low"}', "ModelQuotaSpent"),
+        (400, "Settle your open invoices to go on.", "ModelQuotaSpent"),
         (429, "You exceeded your current quota, please check your billing.", "RateLimited"),
         (
             429,
@@ -122,6 +123,7 @@ CONTEXT = "This model's maximum context length is 32768 tokens. "
         (400, {"error": {"message": "Param Incorrect", "param": "max_tokens at most 4096"}}, 4096),
         (400, upstream(400, '{"error": {"message": "max_tokens: 32000 > 4096"}}'), 4096),
         (400, "max_tokens is too large for this model", None),
+        (402, "This request requires more credits, or fewer max_tokens.", None),
         (400, "Please reduce the length of the messages or completion.", None),
         (400, "input length and `max_tokens` exceed limit: 188240 + 32000 > 200000", 11760),
         (400, CONTEXT + "You requested 34000 tokens (2000 in the messages, 32000 in the", 30768),

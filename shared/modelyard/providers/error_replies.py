@@ -34,9 +34,11 @@ _NO_BALANCE = re.compile(
     r"(too[ _]low|insufficient|not[ _]enough|exhausted|depleted|used up|run out|empty)"
     r"|insufficient[ _]?(user_)?(quota|balance)|exceeded_current_quota|key limit exceeded"
     r"|arrear|account[ _]?overdue|overdue (balance|payment|account)|in good standing"
-    r"|billing[ _](hard[ _]limit|not[ _]active)|spending (limit|cap)|specified \w+ usage limits"
-    r"|payment[ _]required|no payment method|(recharge|top up) your|余额不足|额度不足|欠费"
+    r"|billing[ _](hard[ _]limit|not[ _]active)|spend(ing)?[ -](limit|cap)|specified \w+ usage limits"
+    r"|budget has been exceeded|payment[ _]required|no payment method|(recharge|top up) your"
+    r"|余额不足|额度不足|欠费"
 )
+_ABOUT_MONEY = re.compile(rf"\b({_MONEY}|billing|payments?|invoices?|quota|top.?up)\b")
 _BAD_KEY = re.compile(
     r"api[ _]key[ _](is |was |has |has been )?"
     r"(invalid|not valid|expired|revoked|disabled|suspended|blocked|reported as leaked)"
@@ -44,7 +46,7 @@ _BAD_KEY = re.compile(
     r"|(account|organization)[ _](is |was |has been )?(deactivated|suspended|disabled)"
 )
 _QUOTED = re.compile(r"(?<!\w)(['\"`]).*?\1(?!\w)")
-_OF_ONE_MODEL = re.compile(r"(this|the) (request|model)|for model|per.?model|free.(models|tier)")
+_OF_ONE_MODEL = re.compile(r"this request|(this|the|for) model|per.?model|free.(models|tier)")
 _DAILY_QUOTA = re.compile(r"perday|requests per day|free-models-per-day")
 # Alibaba gives its tokens-per-minute limit the code that OpenAI gives an empty account.
 _PER_MINUTE = re.compile(r"allocated quota|#token-limit")
@@ -149,10 +151,12 @@ class _Reading:
             return kind
         if _MODERATION.search(self.words):
             return failures.Refused
+        if status in (408, 498) or not 400 <= status < 500:  # 498 is Groq's "no capacity"
+            return failures.ProviderUnavailable
+        if self._said(_ABOUT_MONEY, failures.NoBalance):  # in other words, so it is less sure
+            return failures.ModelQuotaSpent
         if status == 403:
             return failures.ModelDenied
-        if status == 408 or not 400 <= status < 500:
-            return failures.ProviderUnavailable
         is_about_effort = _ABOUT_EFFORT.search(self.words)
         return failures.EffortUnsupported if is_about_effort else failures.CallerFault
 

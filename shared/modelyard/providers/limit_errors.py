@@ -22,7 +22,7 @@ _BYTES_PER_TOKEN = 3
 _THOUSANDS = re.compile(r"(?<![\d\[])\d{1,3}(,\d{3})+(?!\d)")
 # Not the digits in a model's name or a request's id.
 _NUMBER = re.compile(r"(?<![\w./-])(?<!\w:)\d{3,9}(?![\w/-]|\.\d)", re.ASCII)
-_EXCLUSIVE_END = re.compile(r"(\d{1,9}) \(exclusive\)")
+_EXCLUSIVE_END = re.compile(r"\d{1,9}(?= \(exclusive\))|(?<=less than )\d{1,9}")
 
 _AFFORDABLE = re.compile(r"(?:can only afford|capacity required,) (\d{1,9})")
 _PER_MINUTE = re.compile(r"limit:? (\d{1,9}),? \(?requested:? (\d{1,9})")
@@ -47,7 +47,9 @@ _TOO_HIGH = re.compile(
     r"too (large|high|big|many)|exceed|less than|at most|above|limited to|range|between|reduce"
     r"|(be|not) (greater|larger|more) than (?!.{0,12}think)|<=|≤|>|\[\d"
 )
-_TOO_LOW = re.compile(r"below minimum|must be (greater than|at least)")
+_TOO_LOW = re.compile(
+    r"below minimum|must be (greater than|at least)(?!.{0,30}(less than|at most))"
+)
 _MISNAMED = re.compile(
     r"(unsupported|unrecognized|unknown|unexpected|extra_forbidden)[^.]{0,40}max_\w*tokens"
     r"|max_\w*tokens\W{1,4}(is |are )?(not (supported|permitted|allowed)|unsupported|instead)"
@@ -80,6 +82,9 @@ def size_failure(
         return PromptTooLong(message)
     if (room := _stated_room(words, sent)) is not None:
         return _with_room(room, message)
+    if status == 402 and _NAMES_THE_LIMIT.search(words):
+        can_be_lowered = sent.limit is None or sent.limit > _LEAST_ROOM
+        return LimitTooHigh(message) if can_be_lowered else ModelQuotaSpent(message)
     if status in (401, 402, 403, 429):
         return None
     if _RAN_OUT.search(words):
@@ -119,7 +124,7 @@ def _about_the_limit(
     if not (sent.limit and _NAMES_THE_LIMIT.search(words)) or _TOO_LOW.search(words):
         return None
     is_too_high = _TOO_HIGH.search(words)
-    words = _EXCLUSIVE_END.sub(lambda end: str(int(end[1]) - 1), words)
+    words = _EXCLUSIVE_END.sub(lambda end: str(int(end[0]) - 1), words)
     numbers = map(int, _NUMBER.findall(words))
     lower = [number for number in numbers if _LOWEST_CEILING <= number < sent.limit]
     if is_too_high and (allowed := max(set(lower) - {status}, default=None)):
