@@ -177,6 +177,16 @@ def test_a_small_file_cannot_stand_for_millions_of_dependencies():
         read(listing(*tasks, "", "T0000-T1999 blocks T2000-T3999"))
 
 
+def test_a_small_file_cannot_stand_for_gigabytes_of_text():
+    with pytest.raises(TooLarge, match="10 MB"):
+        read([{"id": 1, "details": "x" * 1_000_000, "subtasks": ["part"] * 4000}])
+    nested = ["x" * 1000]
+    for _ in range(30):
+        nested = [nested, nested]
+    with pytest.raises(TooLarge, match="10 MB"):
+        read([{"id": 1, "details": nested}])
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize(
     ("plan", "order"), [(TAGGED, ORDER), (TASKS_MD, PHASES)], ids=["json", "md"]
@@ -274,6 +284,7 @@ def test_the_command_sends_requirements_to_the_planner_whole(deploy, provider, n
     [
         ("-", '{"tasks": [{"id": 1, "description": "x"},]}', "remove the trailing comma"),
         ("plan.txt", "tasks:\n- id: a\n  description: x\n  dependencies: b", "unknown id 'b'"),
+        ("plan.yaml", "- description: x\n  id: a\n  modle: glm", "did you mean 'model'"),
         ("plan.json", '{"taks": []}', "did you mean 'tasks'"),
     ],
 )

@@ -13,13 +13,15 @@ from modelyard.workflows.plan.format import Plan, PlanTask
 from modelyard.workflows.plan.spec_kit import plan_from_spec_kit
 from modelyard.workflows.plan.task_master import is_task_master, plan_from_task_master, tags_in
 
-_PLAN_WORDS = re.compile(r"""(?:\b(?:tasks?|dependencies)|[-{]\s{0,20}["']?id)["']? ?:""", re.I)
+_PLAN_WORDS = re.compile(
+    r"""(?:\b(?:tasks?|dependencies)|[-{]\s{0,20}["']?id|\n- description)["']? ?:""", re.I
+)
 _JSON_START = re.compile(r'(?:\[\s*)?\{\s*"')
 _JSON_TASKS = re.compile(r'"tasks"\s*:\s*\[|\A\[\s*\{\s*"(?:id|title|description)"')
 _YAML_START = re.compile(
-    r"(?:(?:#.*|---)?\r?\n)*+(?:title|context|tasks|verify|local_only|- +(?:id|title)):"
+    r"(?:(?:#.*|---)?\r?\n)*+(?:title|context|tasks|verify|local_only|- +(?:id|title|description)):"
 )
-_YAML_TASKS = re.compile(r"^(?:tasks:\s+)?- +(?:\{ *)?(?:id|title|description):", re.M)
+_YAML_TASKS = re.compile(r"^(?:tasks:(?:\s|#.*)++)?- +(?:\{ *)?(?:id|title|description):", re.M)
 
 
 def plan_in(text: str, source: str) -> Any:
@@ -29,8 +31,8 @@ def plan_in(text: str, source: str) -> Any:
     """
     text = text.removeprefix("\ufeff")
     suffix = PurePath(source).suffix.lower()
-    if suffix in (".yaml", ".yml") and _PLAN_WORDS.search(text):
-        document = parse_yaml(text, source)
+    if suffix in (".yaml", ".yml"):
+        document = _yaml_or_prose(text, source)
     elif suffix == ".json" or _is_json_plan(text.strip()):
         document = parse_json(text, source)
     elif _YAML_START.match(text) and _YAML_TASKS.search(text) and not _has_markdown(text):
@@ -59,6 +61,16 @@ def _as_json(text: str) -> Any:
             "to have requirements split into tasks, use analyze_requirements"
         )
     return parse_json(text, "the plan")
+
+
+def _yaml_or_prose(text: str, source: str) -> Any:
+    """A YAML file's document, or None if it neither parses nor has any of a plan's keys."""
+    try:
+        return parse_yaml(text, source)
+    except InvalidRequest:
+        if _PLAN_WORDS.search(text):
+            raise
+        return None
 
 
 def _is_json_plan(text: str) -> bool:

@@ -164,8 +164,9 @@ def _share_out(lines: list[str], found: list[_Found]) -> str:
 
 
 def _task(task: ListedTask, needs: list[str]) -> Json:
-    text = _LABELS.sub(lambda label: "" if label[0] == "[P]" else label[0], task.text).strip()
+    text = task.text.replace("[P]", "", task.is_parallel).strip()
     if not text:
         raise InvalidRequest(f"task {task.id!r} is empty; say what to do")
-    place = f"It is {task.id}, under: {' > '.join(task.headings)}" if task.headings else ""
+    headings = " > ".join(one_line(heading, 200) for heading in task.headings)
+    place = headings and f"It is {task.id}, under: {headings}"
     return {"id": task.id, "description": paragraphs(text, place), "dependencies": needs}

@@ -5,14 +5,24 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic_core import to_json
 
 from modelyard.base.errors import InvalidRequest
-from modelyard.base.text import paragraphs
-from modelyard.base.validation import Json, short_repr, suggest
-from modelyard.workflows.plan.format import Plan, PlanTask, as_id, id_list, not_run, numbered
+from modelyard.base.text import one_line, paragraphs
+from modelyard.base.validation import Json, check_size, short_repr, suggest
+from modelyard.workflows.plan.format import (
+    Plan,
+    PlanTask,
+    as_id,
+    check_dependency_count,
+    check_task_count,
+    id_list,
+    not_run,
+    numbered,
+)
 
 State = Literal["open", "finished", "cancelled", "on hold", "waiting for a task on hold"]
 
@@ -57,6 +67,7 @@ def tags_in(document: Any) -> dict[str, Json]:
 
 def plan_from_task_master(document: Json | list[Any], tag: str | None) -> Json:
     """The plan for a file or, if it has tags, for one of them."""
+    _check_expanded_size(document)
     whole = {"tasks": document} if isinstance(document, list) else document
     notes = []
     if tags := tags_in(whole):
@@ -70,6 +81,9 @@ def plan_from_task_master(document: Json | list[Any], tag: str | None) -> Json:
     notes += not_run((each.id, each.state) for each in entries if each.state != "open")
     to_run = [entry for entry in entries if entry.state == "open"]
     gone = {entry.id for entry in entries} - {entry.id for entry in to_run}
+    check_task_count(len(to_run))
+    # Each subtask is sent its task's text too.
+    check_size(sum(len(each.parent.body) for each in to_run if each.parent), "the plan")
     tasks = [entry.as_task(gone) for entry in to_run]
     if entries and not tasks:
         raise InvalidRequest(" ".join(["no task is left to run.", *notes]))
@@ -77,6 +91,16 @@ def plan_from_task_master(document: Json | list[Any], tag: str | None) -> Json:
     settings, text = _split_keys(whole, Plan.model_fields)
     context = paragraphs(_text(settings.get("context")), text)
     return settings | {"context": context, "tasks": tasks, "readingNotes": notes}
+
+
+def _check_expanded_size(document: Any) -> None:
+    """Refuse a document in which YAML's aliases stand for more than a request may hold."""
+    size, unread = 0, [document]
+    while unread:
+        if isinstance(value := unread.pop(), str | list | dict):
+            check_size(size := size + len(value), "the plan")
+            if not isinstance(value, str):
+                unread += value.values() if isinstance(value, dict) else value
 
 
 def _chosen_tag(tags: dict[str, Json], named: str | None) -> str:
@@ -103,24 +127,26 @@ class _Entry:
     parent: _Entry | None = None
     subtasks: list[_Entry] = field(default_factory=list)
 
-    @property
+    @cached_property
     def title(self) -> str:
         return _text(self.fields.get("title"))
 
-    @property
+    @cached_property
     def body(self) -> str:
         _, details = _split_keys(self.fields, PlanTask.model_fields)
         return paragraphs(_text(self.fields.get("description")), details)
 
+    @cached_property
+    def settings(self) -> Json:
+        """The keys that a plan's task takes. A subtask has its task's, but for the score."""
+        own, _ = _split_keys(self.fields, PlanTask.model_fields)
+        if isinstance(score := own.get("complexity"), str) and not score.isdecimal():
+            del own["complexity"]  # a word such as "moderate"
+        return self.parent.settings | {"complexity": None} | own if self.parent else own
+
     def as_task(self, gone: Collection[str]) -> Json:
         """The plan's task, which does not wait for the tasks that are `gone` from the plan."""
-        settings, _ = _split_keys(self.fields, PlanTask.model_fields)
-        if self.parent:
-            inherited, _ = _split_keys(self.parent.fields, PlanTask.model_fields)
-            settings = inherited | {"complexity": None} | settings
-        if isinstance(score := settings.get("complexity"), str) and not score.isdecimal():
-            del settings["complexity"]  # a word such as "moderate"
-        return settings | {
+        return self.settings | {
             "id": self.id,
             "title": self.title,
             "description": paragraphs(self.body or self.title, self._place()),
@@ -132,7 +158,7 @@ class _Entry:
         if parent := self.parent:
             return paragraphs(
                 f"This is one part of task {parent.id}, which follows. Do only this part.",
-                parent.title,
+                one_line(parent.title, 500),
                 parent.body,
             )
         if not self.subtasks:
@@ -152,6 +178,7 @@ def _entries(task: Any, number: int) -> Iterator[_Entry]:
     if not isinstance(subtasks, list):
         raise InvalidRequest(f"task {task_id!r}: subtasks should be a list")
 
+    check_dependency_count(len(parent.needs) * len(subtasks))
     # People who edit the file by hand also write a subtask as a line of text.
     subtasks = [{"title": each} if isinstance(each, str) else each for each in subtasks]
     own_ids = numbered(
