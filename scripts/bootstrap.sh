@@ -4,7 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$root/.tools
 python_version=$(<"$root/.python-version")
-PATH=$PATH:$tools/uv/bin:$tools/conda/bin:$tools/usr/bin
+PATH=$PATH:$tools/uv/bin:$tools/conda/bin:$tools/usr/bin:$tools/usr/sbin
 
 have() { command -v "$1" >/dev/null; }
 
@@ -59,13 +59,13 @@ apt_install() {
 
 # Take one program out of a package, without installing the rest.
 apt_unpack() (
-    local program=$1 package=$2 download
-    say "Unpacking $program from the package $package into $tools/usr/bin"
+    local program=$1 package=$2 folder=usr/${3:-bin} download
+    say "Unpacking $program from the package $package into $tools/$folder"
     mkdir -p "$tools"
     download=$(mktemp -d)
     trap 'rm -r "$download"' EXIT
     cd "$download" && apt-get -qq download "$package" >&2
-    dpkg-deb --fsys-tarfile ./*.deb | tar -x -C "$tools" "./usr/bin/$program"
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x -C "$tools" "./$folder/$program"
 )
 
 conda_program() {

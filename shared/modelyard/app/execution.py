@@ -21,7 +21,9 @@ def build_executor(core: Core, pool: ProviderPool) -> Executor:
     gateway = Gateway(catalog, pool, storage.registry, core.admission)
     handlers = StepHandlers(catalog, pool, gateway, storage.registry, storage.redis)
     only_for = None if pool.info.embedded else pool.info.owner
-    executor = Executor(StepStore(core.transactions), handlers, core.model_stats, only_for)
+    executor = Executor(
+        StepStore(core.transactions, pool.info.name), handlers, core.model_stats, only_for
+    )
     core.transactions.subscribers.append(executor.abort_stopped_runs)
     return executor
 
@@ -32,7 +34,9 @@ async def start_executor(
     """Register this process, and start the loops that keep its steps alive."""
     tasks = core.tasks
     maintenance = Maintenance(executor, core.sweeper)
-    presence = Presence(pool, core.storage.registry, core.transactions.dispatcher)
+    presence = Presence(
+        pool, core.storage.registry, core.transactions.dispatcher, core.storage.database
+    )
     await asyncio.gather(maintenance.heartbeat(), presence.look_for_local_server())
 
     tasks.repeat(maintenance.heartbeat)

@@ -8,6 +8,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor
@@ -19,6 +20,19 @@ _SAFE_TO_LOG = (ModelyardError, OSError, AttributeError, ImportError, NameError,
 _BROKER_LIBRARIES = ("redis.", "kombu.")
 # Libraries put Pydantic's errors into their messages, and those show the value that was refused.
 _REFUSED_VALUE = re.compile(r"input_value=.*, (?=input_type=)")
+
+
+class _StderrLogger:
+    """Writes records to standard error, and drops those that it cannot, as on a full disk."""
+
+    def __init__(self) -> None:
+        self._logger = structlog.WriteLogger(sys.stderr)
+
+    def _write(self, record: str) -> None:
+        with suppress(OSError):
+            self._logger.msg(record)
+
+    debug = info = warning = error = critical = exception = _write
 
 
 def configure_logging(level: int | str, *, as_json: bool = False) -> None:
@@ -34,7 +48,7 @@ def configure_logging(level: int | str, *, as_json: bool = False) -> None:
     structlog.configure(
         processors=[*processors, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _StderrLogger(),
         cache_logger_on_first_use=True,
     )
 

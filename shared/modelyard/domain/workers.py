@@ -95,6 +95,8 @@ class WorkerInfo(BaseModel):
     owner: str | None = None
     # An embedded process takes everybody's other steps, and has checked each repository itself.
     embedded: bool = False
+    # Whether the database has just refused one of its writes, as it does on a full disk.
+    cannot_store: bool = False
     sent_at: float = 0
 
     def takes_steps_of(self, user: str | None) -> bool:

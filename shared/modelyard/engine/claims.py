@@ -77,7 +77,7 @@ type ClaimResult = Claim | Settled | NotClaimable
 
 
 def claim(
-    unit: UnitOfWork, messages: Sequence[StepMessage], only_for: str | None = None
+    unit: UnitOfWork, messages: Sequence[StepMessage], holder: str, only_for: str | None
 ) -> list[ClaimResult]:
     """Claim the steps that some messages of one run name, and give a result for each message."""
     run_id = messages[0].run_id
@@ -92,7 +92,7 @@ def claim(
     if run.status == "queued" and unit.sql.execute(_START_RUN, {"run": run_id}).rowcount:
         unit.announce(run, "run", "running")
 
-    taken = _take(unit, messages)
+    taken = _take(unit, messages, holder)
     claims = _build_claims(unit, run, row, taken) if taken else {}
     # Popped, so that of two messages for one step only the first gets its lease.
     results: list[ClaimResult] = []
@@ -102,7 +102,12 @@ def claim(
     return results
 
 
-def _take(unit: UnitOfWork, messages: Sequence[StepMessage]) -> list[AnyRow]:
+def holder_of(token: str) -> str:
+    """The name of the process that was given a lease's token."""
+    return token.rpartition("/")[0]
+
+
+def _take(unit: UnitOfWork, messages: Sequence[StepMessage], holder: str) -> list[AnyRow]:
     """Put leases on the messages' steps, and return their rows.
 
     A message from before a resume names a phase that its step has left, and takes nothing.
@@ -110,7 +115,7 @@ def _take(unit: UnitOfWork, messages: Sequence[StepMessage]) -> list[AnyRow]:
     options = {
         "run": messages[0].run_id,
         "lease_s": unit.limits.lease_s,
-        "token_prefix": secrets.token_hex(12),
+        "token_prefix": f"{holder}/{secrets.token_hex(12)}",
     }
     taken: list[AnyRow] = []
     for phase_id in {message.phase_id for message in messages}:

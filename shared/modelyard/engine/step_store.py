@@ -1,41 +1,54 @@
 """The engine as an executor sees it: claim steps, keep their leases, and store how they ended."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import TypeGuard
 
 from modelyard.dispatch.base import StepMessage
 from modelyard.domain.calls import Attempt, Deferred, OverBudget
 from modelyard.domain.runs import Lease
-from modelyard.engine import claims, leases, lifecycle, sweep
-from modelyard.engine.claims import ClaimResult
+from modelyard.engine import claims, leases, lifecycle
+from modelyard.engine.claims import Claim, ClaimResult
 from modelyard.engine.leases import StepCompletion
 from modelyard.engine.unit_of_work import Transactions, UnitOfWork, priority_of
-from modelyard.engine.workflow import NextCall
+from modelyard.engine.workflow import ClaimedCall, NextCall
 from modelyard.storage.database import retry_on_outage
 
 
 class StepStore:
-    """Steps in SQL. A write for a claimed step takes effect only while its lease holds."""
+    """Steps in SQL, for the process named `holder`.
 
-    def __init__(self, transactions: Transactions) -> None:
+    A write for a claimed step takes effect only while its lease holds.
+    """
+
+    def __init__(self, transactions: Transactions, holder: str) -> None:
         self._transactions = transactions
+        self._holder = holder
+        self._is_closed = False
+
+    def close(self) -> None:
+        """Stop retrying the writes that the database refuses, so that the process can end."""
+        self._is_closed = True
 
     async def claim(
         self, messages: Sequence[StepMessage], only_for: str | None
     ) -> list[ClaimResult]:
         """Claim some steps of one run, unless it belongs to a user other than `only_for`."""
-        return await self._transactions.run(
-            lambda unit: claims.claim(unit, messages, only_for),
-            priority_of(interactive=messages[0].interactive),
+        priority = priority_of(interactive=messages[0].interactive)
+        results = await self._transactions.run(
+            lambda unit: claims.claim(unit, messages, self._holder, only_for),
+            priority,
+            durable=False,
         )
+        # A power cut must not hide that the user's own tree may be half edited.
+        if edits := [each.lease.token for each in results if _edits_in_place(each)]:
+            await self._transactions.run(lambda unit: leases.renew(unit, edits), priority)
+        return results
 
-    async def heartbeat(self, tokens: Collection[str]) -> set[str]:
-        """Mark this executor alive, renew these leases, and return those that still hold."""
-
-        def renew(unit: UnitOfWork) -> set[str]:
-            sweep.mark_executor_alive(unit)
-            return leases.renew(unit, tokens) if tokens else set()
-
-        return await self._transactions.run(renew, "maintenance")
+    async def renew(self, tokens: Collection[str]) -> set[str]:
+        """Renew these leases, and return those that still hold."""
+        return await self._transactions.run(
+            lambda unit: leases.renew(unit, tokens), "maintenance", durable=False
+        )
 
     async def reserve(
         self, lease: Lease, attempts: Sequence[Attempt], usd: float
@@ -44,7 +57,9 @@ class StepStore:
         return await self._write(lease, lambda unit: leases.reserve(unit, lease, attempts, usd))
 
     async def note_progress(self, lease: Lease, lines: Sequence[str]) -> None:
-        await self._transactions.run(lambda unit: leases.note_progress(unit, lease, lines), "bulk")
+        await self._transactions.run(
+            lambda unit: leases.note_progress(unit, lease, lines), "bulk", durable=False
+        )
 
     async def complete(self, completions: Sequence[StepCompletion]) -> list[bool]:
         """Store how some steps of one run ended. False marks one whose lease was lost."""
@@ -71,6 +86,13 @@ class StepStore:
         )
 
     async def _write[T](self, lease: Lease, work: Callable[[UnitOfWork], T]) -> T:
-        """Write for a lease, and wait out a database restart: the work has been paid for."""
+        """Write for a lease, and wait out an outage or a full disk: the work has been paid for."""
         priority = priority_of(interactive=lease.interactive)
-        return await retry_on_outage(lambda: self._transactions.run(work, priority))
+        return await retry_on_outage(
+            lambda: self._transactions.run(work, priority), until=lambda: self._is_closed
+        )
+
+
+def _edits_in_place(result: ClaimResult) -> TypeGuard[Claim]:
+    work = result.work if isinstance(result, Claim) else None
+    return isinstance(work, ClaimedCall) and work.call.edits_in_place

@@ -51,12 +51,15 @@ class Sweeper:
         if self._adoptable is not None:
             self._adoptable.add(run_id)
 
+    async def mark_alive(self) -> None:
+        await self._transactions.run(mark_executor_alive, "maintenance", durable=False)
+
     async def repair(self, *, reaps: bool, resends: bool) -> None:
         """Make the repairs that are due; see `find_repairs`."""
         adoptable = None if self._adoptable is None else list(self._adoptable)
         find = partial(find_repairs, reaps=reaps, adoptable=adoptable, resends=resends)
-        for repair in await self._transactions.run(find, "maintenance"):
-            await self._transactions.run(repair, "maintenance")
+        for repair in await self._transactions.run(find, "maintenance", durable=False):
+            await self._transactions.run(repair, "maintenance", durable=False)
 
     async def republish_all(self) -> None:
         """Publish every queued step again, because a wiped Redis has lost their messages."""

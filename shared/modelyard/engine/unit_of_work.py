@@ -75,16 +75,20 @@ class Transactions:
     # Each is given the events of every transaction that this process commits.
     subscribers: list[Callable[[Sequence[RunEvent]], None]] = field(default_factory=list)
 
-    async def run[T](self, work: Callable[[UnitOfWork], T], priority: Priority) -> T:
+    async def run[T](
+        self, work: Callable[[UnitOfWork], T], priority: Priority, *, durable: bool = True
+    ) -> T:
         # A caller who gives up cannot stop the commit, so it must not stop the messages either.
-        return await asyncio.shield(self._commit(work, priority))
+        return await asyncio.shield(self._commit(work, priority, durable))
 
-    async def _commit[T](self, work: Callable[[UnitOfWork], T], priority: Priority) -> T:
+    async def _commit[T](
+        self, work: Callable[[UnitOfWork], T], priority: Priority, durable: bool
+    ) -> T:
         def transaction(sql: Connection) -> tuple[T, Outbox]:
             unit = UnitOfWork(sql, self.executor_id, self.limits, self.workflows)
             return unit.apply(work), unit.outbox
 
-        value, outbox = await self.database.write(transaction, priority)
+        value, outbox = await self.database.write(transaction, priority, durable=durable)
         self.dispatcher.dispatch(outbox)
         if outbox.events:
             for subscriber in self.subscribers:

@@ -67,6 +67,11 @@ class Executor:
         """Whether messages are waiting here to be claimed."""
         return self._claims.is_behind
 
+    @property
+    def tokens(self) -> frozenset[str]:
+        """The tokens of the leases whose steps are being run here."""
+        return frozenset(self._running)
+
     async def execute(self, message: StepMessage) -> Settled | None:
         """Run a message's step. None means that this execution leaves it unsettled."""
         if not self._accepting:
@@ -93,8 +98,9 @@ class Executor:
 
     async def renew_leases(self) -> None:
         """Renew this worker's leases, and abort the steps whose lease is lost."""
-        tokens = set(self._running)
-        for token in tokens - await self._store.heartbeat(tokens):
+        if not (tokens := self.tokens):
+            return
+        for token in tokens - await self._store.renew(tokens):
             if running := self._running.get(token):
                 running.abort()
 
@@ -115,6 +121,7 @@ class Executor:
                 for running in self._running.values():
                     running.abort()
             await asyncio.wait([task for task in self._executions if task], timeout=0.05)
+        self._store.close()
 
     async def _run(self, claim: Claim) -> Settled | None:
         log.debug("step_claimed")

@@ -21,6 +21,7 @@ class Maintenance:
 
     async def heartbeat(self) -> None:
         await self._executor.renew_leases()
+        await self._sweeper.mark_alive()
         if not self._had_a_recent_heartbeat():
             self._steady_since = time.monotonic()
         self._last_heartbeat_at = time.monotonic()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from modelyard.dispatch.base import Dispatcher
 from modelyard.execution.pool import ProviderPool
+from modelyard.storage.database import Database
 from modelyard.workers.registry import WorkerRegistry
 
 
@@ -14,9 +15,11 @@ class Presence:
     pool: ProviderPool
     registry: WorkerRegistry
     dispatcher: Dispatcher
+    database: Database
 
     async def register(self) -> None:
-        await self.registry.register(self.pool.info)
+        health = {"cannot_store": self.database.refuses_writes}
+        await self.registry.register(self.pool.info.model_copy(update=health))
 
     async def look_for_local_server(self) -> None:
         await self.pool.detect_local()

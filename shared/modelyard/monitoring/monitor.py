@@ -83,7 +83,11 @@ class Monitor:
                 await asyncio.wait_for(check, TIMEOUT_S)
             except Unavailable, TimeoutError:
                 faults[part] = "does not answer"
-        if "redis" not in faults and not await self.registry.alive():
+        workers = [] if "redis" in faults else await self.registry.alive()
+        refused = self.database.refuses_writes or any(each.cannot_store for each in workers)
+        if refused and "database" not in faults:
+            faults["storage"] = "refuses writes, so answers wait to be stored; is its disk full?"
+        if "redis" not in faults and not workers:
             faults["workers"] = "none is alive, so steps stay queued"
         return faults
 

@@ -1,6 +1,7 @@
 """Transactions on PostgreSQL or SQLite. Each runs whole in a thread, as one plain function."""
 
 import asyncio
+import math
 import sqlite3
 import threading
 import time
@@ -19,21 +20,30 @@ from modelyard.base.text import one_line
 Priority = Literal["bulk", "interactive", "maintenance"]
 
 _THREADS = 4
-_POSTGRESQL_SESSION = (
-    "SET statement_timeout = '30s'",
-    # A frozen process must not keep a run's row locked.
-    "SET idle_in_transaction_session_timeout = '10s'",
-    # Plans are cached, and one made while a table was small would scan it after a big plan lands.
-    "SET enable_seqscan = off",
-    "SET jit = off",
+# A pooler such as PgBouncer gives each transaction another session, so none holds any setting.
+_BEGIN_IN_POSTGRESQL = ";".join(
+    (
+        "BEGIN",
+        "SET LOCAL statement_timeout = '30s'",
+        # A frozen process must not keep a run's row locked.
+        "SET LOCAL idle_in_transaction_session_timeout = '10s'",
+        # A plan that suits a table's old statistics would scan it after a big plan lands.
+        "SET LOCAL enable_seqscan = off",
+        "SET LOCAL jit = off",
+    )
 )
 _SQLITE_SESSION = (
     "PRAGMA journal_mode = WAL",
-    "PRAGMA synchronous = NORMAL",
     "PRAGMA foreign_keys = ON",
+    # On macOS a plain fsync leaves the data in the drive's cache.
+    "PRAGMA fullfsync = ON",
 )
+# What a hosted PostgreSQL answers while its disk is full, and a standby until it is promoted.
+_READ_ONLY_TRANSACTION = "25006"
 AnyRow = Row[*tuple[Any, ...]]
 _LONGEST_OUTAGE_S = 60.0
+# Longer than the time between two tries of a write that is waiting.
+_WRITE_FAILURE_REMEMBERED_S = 2.0
 
 
 class Database:
@@ -44,12 +54,7 @@ class Database:
         self.address = url.set(query={}).render_as_string(hide_password=True)
         self._is_sqlite = url.get_backend_name() == "sqlite"
         self._engine = _sqlite_engine(url) if self._is_sqlite else _postgresql_engine(url)
-        # A read is not a transaction, which spares it two round trips.
-        self._reading_engine = (
-            self._engine
-            if self._is_sqlite
-            else _postgresql_engine(url, isolation_level="AUTOCOMMIT")
-        )
+        self._write_failed_at = -math.inf
         # SQLite has one writer, and makes the others sleep and retry; a lock hands over at once.
         self._write_lock: AbstractContextManager[Any] = (
             threading.Lock() if self._is_sqlite else nullcontext()
@@ -64,31 +69,54 @@ class Database:
             "maintenance": ThreadPoolExecutor(2, "sql-maintenance"),
         }
 
+    @property
+    def refuses_writes(self) -> bool:
+        """Whether a write has just failed. On a full disk, smaller ones may still succeed."""
+        return time.monotonic() - self._write_failed_at < _WRITE_FAILURE_REMEMBERED_S
+
     async def read[T](self, work: Callable[[Connection], T]) -> T:
         """Run `work` on a reading thread. Its statements need not see one snapshot."""
-        return await asyncio.wrap_future(self._readers.submit(self._transact, work, writes=False))
+        # It is not a transaction, which spares it two round trips.
+        return await asyncio.wrap_future(self._readers.submit(self._run, work))
 
     async def write[T](
-        self, work: Callable[[Connection], T], priority: Priority = "interactive"
+        self,
+        work: Callable[[Connection], T],
+        priority: Priority = "interactive",
+        *,
+        durable: bool = True,
     ) -> T:
-        """Run `work` as one transaction. It is run again if its connection turns out to be dead."""
-        return await asyncio.wrap_future(self._writers[priority].submit(self._write, work))
+        """Run `work` as one transaction, which is on disk when this returns.
+
+        SQLite does not wait for the disk if it need not be `durable`, so a power cut may undo it.
+        """
+        return await asyncio.wrap_future(self._writers[priority].submit(self._write, work, durable))
 
     def close(self) -> None:
         for threads in (self._readers, *self._writers.values()):
             threads.shutdown(cancel_futures=True)
         self._engine.dispose()
-        self._reading_engine.dispose()
 
-    def _write[T](self, work: Callable[[Connection], T]) -> T:
-        with self._write_lock:
-            return self._transact(work, writes=True)
-
-    def _transact[T](self, work: Callable[[Connection], T], *, writes: bool) -> T:
-        engine = self._engine if writes else self._reading_engine
-        with _outages_translated(), engine.connect() as connection:
-            if self._is_sqlite and writes:
+    def _write[T](self, work: Callable[[Connection], T], durable: bool) -> T:
+        def transaction(connection: Connection) -> T:
+            if self._is_sqlite:
+                connection.exec_driver_sql(
+                    f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}"
+                )
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(_BEGIN_IN_POSTGRESQL)
+            return work(connection)
+
+        try:
+            with self._write_lock:
+                return self._run(transaction)
+        except Unavailable:
+            self._write_failed_at = time.monotonic()
+            raise
+
+    def _run[T](self, work: Callable[[Connection], T]) -> T:
+        with _outages_translated(), self._engine.connect() as connection:
             try:
                 value = work(connection)
             except exc.DBAPIError as error:
@@ -118,16 +146,24 @@ def _outages_translated() -> Iterator[None]:
     try:
         yield
     except exc.DBAPIError as error:
-        if not (isinstance(error, exc.OperationalError) or error.connection_invalidated):
+        is_read_only = getattr(error.orig, "sqlstate", None) == _READ_ONLY_TRANSACTION
+        is_outage = isinstance(error, exc.OperationalError) or error.connection_invalidated
+        if not (is_outage or is_read_only):
             raise
         raise Unavailable(
             f"the database is unavailable: {one_line(str(error.orig), 200)}"
         ) from None
 
 
-def _postgresql_engine(url: URL, **options: Any) -> Engine:
-    arguments = {"connect_timeout": 3, "tcp_user_timeout": 15_000}
-    return _engine(url, arguments, _POSTGRESQL_SESSION, **options)
+def _postgresql_engine(url: URL) -> Engine:
+    arguments = {
+        "connect_timeout": 3,
+        "tcp_user_timeout": 15_000,
+        # A prepared statement belongs to a session, which a pooler does not keep for us.
+        "prepare_threshold": None,
+    }
+    # `Database` begins each transaction itself.
+    return _engine(url, arguments, isolation_level="AUTOCOMMIT")
 
 
 def _sqlite_engine(url: URL) -> Engine:
@@ -139,33 +175,30 @@ def _sqlite_engine(url: URL) -> Engine:
             path.touch(mode=0o600)
     except OSError as error:
         raise ConfigError(f"cannot create {path}: {error.strerror}") from None
-    return _engine(url, {"timeout": 30, "isolation_level": None}, _SQLITE_SESSION)
-
-
-def _engine(
-    url: URL, arguments: dict[str, Any], session: tuple[str, ...], **options: Any
-) -> Engine:
-    # Parameters hold prompts, which must not reach a log by way of an error.
-    engine = create_engine(
-        url, connect_args=arguments, pool_size=14, hide_parameters=True, **options
-    )
+    engine = _engine(url, {"timeout": 30, "isolation_level": None})
 
     @event.listens_for(engine, "connect")
     def prepare(connection: sqlite3.Connection, _: object) -> None:
-        for statement in session:
+        for statement in _SQLITE_SESSION:
             connection.execute(statement)
-        connection.commit()
 
     return engine
 
 
-async def retry_on_outage[T](work: Callable[[], Awaitable[T]]) -> T:
-    """Retry `work` for up to a minute while it raises `Unavailable`, as in a database restart."""
+def _engine(url: URL, arguments: dict[str, Any], **options: Any) -> Engine:
+    # Parameters hold prompts, which must not reach a log by way of an error.
+    return create_engine(url, connect_args=arguments, pool_size=14, hide_parameters=True, **options)
+
+
+async def retry_on_outage[T](
+    work: Callable[[], Awaitable[T]], until: Callable[[], bool] | None = None
+) -> T:
+    """Retry `work` while it raises `Unavailable`: for a minute, or else `until` that is true."""
     give_up_at = time.monotonic() + _LONGEST_OUTAGE_S
     while True:
         try:
             return await work()
         except Unavailable:
-            if time.monotonic() > give_up_at:
+            if until() if until else time.monotonic() > give_up_at:
                 raise
             await asyncio.sleep(0.5)
