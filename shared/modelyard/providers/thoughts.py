@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 
 _NAME = r"(?:seed:|mm:)?think(?:ing)?|thoughts?|reasoning"
 _OPENING = "|".join(
@@ -36,17 +37,18 @@ _TAG = re.compile(rf"(?P<opening>{_OPENING})|{_CLOSING}", re.IGNORECASE | re.MUL
 _LITERAL = re.compile(
     r"^ *(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n(?:(?! *(?P=fence)).*+\n)*+ *(?P=fence)[`~]*+(?!\w)"
     r"|(?<!`)(?P<ticks>``?+)(?!`)[^\n]{1,500}?(?P=ticks)"
-    r'|"(?:[^"\\\n]|\\.)*+"',
+    r'|(?<!\\)"(?:[^"\\\n]|\\.)*+"',
     re.MULTILINE,
 )
 # What stands before and after a tag that is a word in a sentence, a list, a table or code.
-_SENTENCE_BEFORE = re.compile(r"(?:[\w,:=>|*+-] +|['(/\[=\u2018\u201c]|\n(?: {4,}|\t+))\Z")
+_SENTENCE_BEFORE = re.compile(r"(?:[\w,:=>|*+-] +|['(/\[=\u2018\u201c]|\n(?: {4,}|\t+)|\\n)\Z")
 _SENTENCE_AFTER = re.compile(r" +[a-z]|[.,;:)?]")
 _TALK_OF_TAGS = re.compile(r"\b(?:tags?|tokens?|markers?|delimiters?|blocks?|templates?)\b", re.I)
 # People ask for sections with these names. No model needs to be asked for `<think>`.
 _SECTION_NAME = re.compile(r"thinking|thoughts?|reasoning", re.IGNORECASE)
 # Each round is a pass over the text, and a model that is stuck may repeat a tag without end.
 _MOST_ROUNDS = 20
+_MOST_TAGS = 1000
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def split_thoughts(text: str, prompt: Callable[[], str] = str) -> tuple[str, str
 
 def _first_thoughts(text: str, prompt: str) -> tuple[int, int] | None:
     """Where the first thoughts in a text start and end, with their tags."""
-    tags = list(_tags_in(text, prompt))
+    tags = list(islice(_tags_in(text, prompt), _MOST_TAGS))
     if not tags:
         return None
     first, *later = tags
@@ -110,7 +112,11 @@ def _first_thoughts(text: str, prompt: str) -> tuple[int, int] | None:
         return (marker.start, closing.end) if closing and not is_example else None
     earlier = [tag for tag in tags if tag.start < marker.start and not tag.is_literal]
     ends_an_example = bool(earlier) and earlier[-1].opens and not earlier[-1].precedes_words
-    return None if ends_an_example or (is_about_tags and is_introduced) else (0, marker.end)
+    # Where tags are the subject, only one with a line to itself is believed.
+    has_own_line = before.endswith("\n") and text.startswith("\n", marker.end)
+    is_quoted_before = marker is not first and bool(_TAG.search(prompt))
+    is_content = (is_about_tags and is_introduced) or (is_quoted_before and not has_own_line)
+    return None if ends_an_example or is_content else (0, marker.end)
 
 
 def _end_of_opened(opening: _Tag, later: list[_Tag], text: str) -> int | None:
