@@ -1,5 +1,6 @@
 """The run engine against its targets: python -m benchmarks.engine [NAME ...]"""
 
+import asyncio
 import random
 import statistics
 import time
@@ -11,7 +12,7 @@ from benchmarks.harness import MODES, peak_mb, resident_mb, run_chosen, timed
 from modelyard.storage.tables import attempts, runs, spend
 from tests.support.driver import task
 from tests.support.processes import eventually
-from tests.support.provider import Hold
+from tests.support.provider import Hold, answer, error
 
 
 def wide(count, **options):
@@ -66,6 +67,40 @@ def in_flight(bench):
         bench.report("one worker: calls in flight", bench.provider.most_in_flight, at_least=500)
         bench.report("one worker: calls made for 500 steps", len(bench.provider.calls), at_most=500)
         bench.report("one worker: peak memory", peak_mb(deployment.runners[0]), "MB", at_most=200)
+
+
+def shared_texts(bench):
+    """500 tasks that share 3 MB. An emoji makes Python store a text at four bytes a character."""
+    plain = "Some shared notes, which go on. " * 93_750
+    cases = {
+        "a 3 MB context": (plain, wide(500), "succeeded"),
+        "a 3 MB context with an emoji": (f"\N{ROCKET} {plain}", wide(500), "succeeded"),
+        "a 3 MB output": (
+            "",
+            [task("first"), *(task(n, "first") for n in range(500))],
+            "succeeded",
+        ),
+        "a 3 MB context, and fail": (plain, wide(500, model="qwen"), "failed"),
+    }
+
+    async def after_a_while(request, seen):
+        is_refused = "qwen" in seen.rung
+        seen.body = {"model": seen.body["model"]}  # the provider would keep 1.5 GB of prompts
+        await asyncio.sleep(0.5)
+        return await (error(400) if is_refused else answer("done"))(request, seen)
+
+    for mode in MODES:
+        for name, (context, tasks, status) in cases.items():
+            with bench.deploy(mode) as deployment:
+                bench.provider.on("", answer(plain), task="do first")
+                bench.provider.always("", after_a_while)
+                driver = deployment.admin
+                run_id = driver.start(
+                    "execute_routing_plan", plan={"tasks": tasks, "context": context}
+                )
+                assert driver.wait(run_id, timeout=540).status == status
+                label = f"{mode}: peak memory, 500 tasks share {name}"
+                bench.report(label, peak_mb(deployment.runners[0]), "MB", at_most=500)
 
 
 def scaling(bench):
@@ -214,4 +249,6 @@ def _fill(deployment, count):
 
 
 if __name__ == "__main__":
-    run_chosen([uneven_dag, in_flight, scaling, fairness, interruptions, large_record])
+    run_chosen(
+        [uneven_dag, in_flight, shared_texts, scaling, fairness, interruptions, large_record]
+    )

@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
-from pydantic import BaseModel
 from sqlalchemy import String, bindparam, cast, func, select, update
 
 from modelyard.dispatch.base import StepMessage
@@ -13,6 +13,7 @@ from modelyard.domain.calls import Call, ChainCursor
 from modelyard.domain.repos import GitAction
 from modelyard.domain.runs import UNSETTLED, Lease, SettledStep, Work
 from modelyard.domain.workers import ProviderProbe
+from modelyard.engine.revoking import cancel_as_revoked
 from modelyard.engine.rows import (
     RUN_COLUMNS,
     SETTLED_STEP_COLUMNS,
@@ -23,16 +24,21 @@ from modelyard.engine.rows import (
     load_work,
     settled_step,
 )
+from modelyard.engine.shared_texts import RunTexts
 from modelyard.engine.unit_of_work import UnitOfWork
 from modelyard.engine.workflow import AnyWorkflow, ClaimedCall
 from modelyard.storage.database import AnyRow
 from modelyard.storage.dialects import NOW
 from modelyard.storage.tables import run_texts, runs, steps, users
 
+_IS_REVOKED = users.c.name.is_not(None) & users.c.token_hash.is_(None)
 _RUN_TO_CLAIM_FROM = (
-    select(run_texts.c.input, run_texts.c.context, users.c.monthly_budget_usd, *RUN_COLUMNS)
-    .select_from(runs.join(run_texts).outerjoin(users, users.c.name == runs.c.owner))
+    select(users.c.monthly_budget_usd, _IS_REVOKED.label("is_revoked"), *RUN_COLUMNS)
+    .select_from(runs.outerjoin(users, users.c.name == runs.c.owner))
     .where(THE_RUN)
+)
+_TEXTS = select(run_texts.c.input, run_texts.c.context).where(
+    run_texts.c.run_id == bindparam("run")
 )
 _START_RUN = update(runs).where(THE_RUN, runs.c.status == "queued").values(status="running")
 _THESE_STEPS = STEPS_OF_THE_RUN & steps.c.id.in_(bindparam("ids"))
@@ -49,6 +55,9 @@ _CLAIM = (
 _STEP_STATUS = select(steps.c.status, steps.c.phase_id).where(THE_STEP)
 _NEEDED = select(*SETTLED_STEP_COLUMNS).where(_THESE_STEPS)
 
+# By run, for as long as a claim in this process holds them, so that its other claims share them.
+_TEXTS_IN_USE: WeakValueDictionary[str, RunTexts] = WeakValueDictionary()
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -56,7 +65,8 @@ class Claim:
 
     lease: Lease
     workflow: AnyWorkflow
-    input: BaseModel
+    texts: RunTexts
+    steps_total: int
     work: ClaimedCall[Any, Any] | GitAction | ProviderProbe
 
 
@@ -87,7 +97,9 @@ def claim(
     if (row := unit.sql.execute(_RUN_TO_CLAIM_FROM, {"run": run_id}).first()) is None:
         return [Settled("pruned")] * len(messages)
     run = RunRow(*row[-len(RUN_COLUMNS) :])
-    if only_for not in (None, run.owner):
+    if row.is_revoked:
+        cancel_as_revoked(unit, run_id)
+    if row.is_revoked or only_for not in (None, run.owner):
         return [_why_not_claimed(unit, message) for message in messages]
     if run.status == "queued" and unit.sql.execute(_START_RUN, {"run": run_id}).rowcount:
         unit.announce(run, "run", "running")
@@ -129,10 +141,10 @@ def _build_claims(
 ) -> dict[tuple[str | None, str], Claim]:
     """A claim for each taken step, by its phase and id. Stored JSON becomes typed here."""
     workflow = unit.workflows[run.kind]
-    run_input = workflow.input_type.model_validate(run_row.input)
+    texts = _texts_of(unit, run)
     states = {step.id: workflow.state_type.model_validate(step.state) for step in taken}
     wanted = {step.id: [*step.needs, *workflow.extra_inputs(states[step.id])] for step in taken}
-    needed = _settled_steps(unit, run.id, {*ids for ids in wanted.values()})
+    needed = _settled_steps(unit, run.id, texts, {*ids for ids in wanted.values()})
 
     claims = {}
     for step in taken:
@@ -150,15 +162,15 @@ def _build_claims(
         if isinstance(work, Call):
             work = ClaimedCall(
                 step_id=step.id,
-                input=run_input,
-                context=run_row.context,
+                input=texts.input,
+                context=texts.context,
                 call=work,
                 state=states[step.id],
                 supplied=step.supplied or "",
                 needed=[needed[step_id] for step_id in wanted[step.id]],
                 age_s=run.age_s,
             )
-        claims[step.phase_id, step.id] = Claim(lease, workflow, run_input, work)
+        claims[step.phase_id, step.id] = Claim(lease, workflow, texts, run.steps_total, work)
     return claims
 
 
@@ -169,6 +181,21 @@ def _why_not_claimed(unit: UnitOfWork, message: StepMessage) -> Settled | NotCla
     return NotClaimable() if step.status in UNSETTLED else Settled(step.status)
 
 
-def _settled_steps(unit: UnitOfWork, run_id: str, ids: Collection[str]) -> dict[str, SettledStep]:
-    rows = unit.sql.execute(_NEEDED, {"run": run_id, "ids": list(ids)}) if ids else ()
-    return {row.id: settled_step(row) for row in rows}
+def _texts_of(unit: UnitOfWork, run: RunRow) -> RunTexts:
+    if (texts := _TEXTS_IN_USE.get(run.id)) is None:
+        stored = unit.sql.execute(_TEXTS, {"run": run.id}).one()
+        run_input = unit.workflows[run.kind].input_type.model_validate(stored.input)
+        texts = _TEXTS_IN_USE[run.id] = RunTexts(run_input, stored.context)
+    return texts
+
+
+def _settled_steps(
+    unit: UnitOfWork, run_id: str, texts: RunTexts, ids: Collection[str]
+) -> dict[str, SettledStep]:
+    found = {step_id: step for step_id in ids if (step := texts.outputs.get(step_id))}
+    if unread := [step_id for step_id in ids if step_id not in found]:
+        for row in unit.sql.execute(_NEEDED, {"run": run_id, "ids": unread}):
+            found[row.id] = settled_step(row)
+            if row.status == "succeeded":
+                texts.outputs[row.id] = found[row.id]
+    return found

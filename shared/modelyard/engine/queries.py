@@ -14,6 +14,7 @@ from modelyard.domain.calls import Attempt
 from modelyard.domain.runs import RunEvent, RunStatus, StepResult, Work
 from modelyard.domain.views import PhaseView, RunSummary, RunView, StepView
 from modelyard.engine.rows import STEPS_OF_THE_RUN, THE_RUN, load_work
+from modelyard.engine.shared_texts import has_references, name_shared, whole
 from modelyard.storage.database import AnyRow, Database
 from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
 
@@ -22,6 +23,7 @@ _PROGRESS = select(runs.c.owner, runs.c.status, runs.c.steps_settled, runs.c.ste
 )
 _WITH_RESULT = select(runs, run_texts.c.result).join(run_texts).where(THE_RUN)
 _WITH_INPUT = select(runs.c.owner, runs.c.kind, run_texts.c.input).join(run_texts).where(THE_RUN)
+_CONTEXT = select(run_texts.c.context).where(run_texts.c.run_id == bindparam("run"))
 _ATTEMPTS = (
     select(attempts).where(attempts.c.run_id == bindparam("run")).order_by(attempts.c.started_at)
 )
@@ -54,6 +56,14 @@ class RunReader:
 
     async def view(self, run_id: str, owner: str | None) -> RunView:
         return await self._read(lambda sql: view(sql, run_id, owner))
+
+    async def whole_prompt(self, run: RunView, prompt: str) -> str:
+        """The prompt of one of a run's steps, with the shared texts that it refers to."""
+        if not has_references(prompt):
+            return prompt
+        context = await self._read(lambda sql: sql.scalar(_CONTEXT, {"run": run.id}))
+        outputs = {step.id: step.output for step in run.steps}
+        return whole(prompt, name_shared(context or "", outputs))
 
     async def summaries(
         self, owner: str | None, status: RunStatus | None, kind: str | None, limit: int, offset: int

@@ -1,7 +1,7 @@
 """Do a claimed step's work: a model call, a git action or a provider probe."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from modelyard.accounting.ledgers import StepLedger
@@ -20,9 +20,11 @@ from modelyard.domain.repos import GitAction, MergeConflict
 from modelyard.domain.runs import StepResult
 from modelyard.domain.workers import ProbeResults, ProviderProbe, WorkerRequirements
 from modelyard.engine.claims import Claim
+from modelyard.engine.shared_texts import name_shared, with_references
 from modelyard.engine.workflow import ClaimedCall, NextCall, PreparedCall, StepOutcome
 from modelyard.execution.pool import ProviderPool
 from modelyard.execution.probes import check_providers
+from modelyard.execution.prompt_memory import PromptMemory
 from modelyard.gateway.chain import Gateway
 from modelyard.gateway.context import CallContext
 from modelyard.gateway.streams import StreamPublisher
@@ -46,18 +48,25 @@ class StepHandlers:
     gateway: Gateway
     registry: WorkerRegistry
     redis: RedisStore
+    memory: PromptMemory = field(default_factory=PromptMemory)
 
     async def run(self, claim: Claim, ledger: StepLedger) -> StepAction:
         match claim.work:
-            case ClaimedCall() as claimed:
+            case ClaimedCall() as claimed if claim.lease.interactive:
                 return await self._call_model(claim, claimed, ledger)
+            case ClaimedCall() as claimed:
+                texts = [claimed.call.text, *_shared_texts(claimed).values()]
+                async with self.memory.room_for(claim.lease.owner, texts) as has_room:
+                    if not has_room:
+                        return Deferred(0)
+                    return await self._call_model(claim, claimed, ledger)
             case GitAction() as action:
                 requirements = WorkerRequirements(claim.lease.owner, action.location)
                 elsewhere = await self._pass_on(action, requirements, ledger)
                 if isinstance(elsewhere, Deferred):
                     return elsewhere
                 outcome = elsewhere or await self._run_git(action)
-                return claim.workflow.on_git_result(claim.input, outcome)
+                return claim.workflow.on_git_result(claim.texts.input, outcome)
             case ProviderProbe() as probe:
                 requirements = WorkerRequirements(claim.lease.owner, worker=probe.worker)
                 return await self._pass_on(probe, requirements, ledger) or await self._probe(probe)
@@ -85,6 +94,9 @@ class StepHandlers:
             return ended
 
         outcome = _step_outcome(prepared, ended)
+        if (prompt := outcome.result.prompt) and not lease.interactive:
+            shared = _shared_texts(claimed)
+            outcome.result.prompt = with_references(prompt, shared, claim.steps_total)
         if publisher:
             outcome.result.details = publisher.details().model_dump()
         return claim.workflow.on_result(claimed, outcome, ledger.latest)
@@ -117,6 +129,10 @@ class StepHandlers:
     async def _probe(self, probe: ProviderProbe) -> StepOutcome:
         results = ProbeResults(findings=await check_providers(self.catalog, self.pool))
         return StepOutcome("succeeded", StepResult(model=probe.model, details=results.model_dump()))
+
+
+def _shared_texts(claimed: ClaimedCall[Any, Any]) -> dict[str, str]:
+    return name_shared(claimed.context, {step.id: step.result.output for step in claimed.needed})
 
 
 def _step_outcome(

@@ -71,7 +71,10 @@ async def get_run(context: RunsContext, caller: Caller, request: GetRunRequest) 
             raise NotFound(
                 f"there is no step {short_repr(request.step)}; {suggest(request.step, ids)}"
             )
-        run.steps = [run.steps[ids.index(request.step)]]
+        step = run.steps[ids.index(request.step)]
+        if step.prompt:
+            step.prompt = await context.runs.whole_prompt(run, step.prompt)
+        run.steps = [step]
         run.result = None
 
     workers = await context.registry.alive() if run.status in ACTIVE else None
