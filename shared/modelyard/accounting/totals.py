@@ -4,12 +4,14 @@ Steps' attempts are added in batches, off the path of a step: before a scrape, a
 """
 
 from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, Self, cast
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, delete, select, tuple_, update
 
 from modelyard.accounting.usage import UsageTotals, totals_by
+from modelyard.catalog.known_models import KnownModels
 from modelyard.domain.calls import Attempt
 from modelyard.domain.stats import LATENCY_BOUNDS_MS
 from modelyard.storage.database import Database
@@ -77,6 +79,36 @@ def add_to_totals(sql: Connection, attempts: Sequence[Attempt]) -> None:
     for key, usage in sorted(totals_by(attempts, TotalsKey.of).items()):
         amounts = {name: getattr(usage, name) for name in _COUNTS}
         amounts["cost_nanos"] = round(usage.cost_usd * _NANOS_PER_USD)
+        sql.execute(_ADD[sql.dialect.name], key._asdict() | amounts)
+
+
+async def totals_by_label(database: Database, known: KnownModels) -> dict[TotalsKey, UsageTotals]:
+    """The totals, with the models that are not known by name under their provider's `other`."""
+    stored = await database.read(read_totals)
+    answers: Counter[str] = Counter()
+    for key, usage in stored.items():
+        answers[key.model] += usage.attempts if key.outcome == "ok" else 0
+    labels = known.labels({model: (count,) for model, count in answers.items()})
+    totals: dict[TotalsKey, UsageTotals] = defaultdict(UsageTotals)
+    for key, usage in stored.items():
+        totals[key._replace(model=labels[key.model])] += usage
+    if unknown := list({key.model for key in stored if key not in totals})[:_BATCH]:
+        await database.write(lambda sql: _merge(sql, unknown, known), "bulk")
+    return totals
+
+
+def _merge(sql: Connection, models: Sequence[str], known: KnownModels) -> None:
+    """Move some models' rows to their labels, so that the table stays small."""
+    # A locked row is being added to; waiting for it could deadlock.
+    free = select(*attempt_totals.primary_key).where(attempt_totals.c.model.in_(models))
+    is_free = tuple_(*attempt_totals.primary_key).in_(
+        free.with_for_update(skip_locked=True).correlate(None)
+    )
+    merged: dict[TotalsKey, Counter[str]] = defaultdict(Counter)
+    for row in sql.execute(delete(attempt_totals).where(is_free).returning(attempt_totals)):
+        key = TotalsKey(known.label(row.model), row.outcome, row.slower_than_ms)
+        merged[key].update({name: getattr(row, name) for name in (*_COUNTS, "cost_nanos")})
+    for key, amounts in sorted(merged.items()):
         sql.execute(_ADD[sql.dialect.name], key._asdict() | amounts)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from modelyard.app.config import AppConfig
 from modelyard.base.background import BackgroundTasks
+from modelyard.catalog.known_models import KnownModels
 from modelyard.dispatch.base import Dispatcher
 from modelyard.domain.workers import WorkerOptions
 from modelyard.engine.sweep import Sweeper
@@ -91,7 +92,7 @@ def build_core(
         tasks=BackgroundTasks(stack),
         storage=storage,
         admission=AdmissionControl(catalog, storage.redis, shared=is_shared),
-        model_stats=ModelStatsStore(storage.redis, shared=is_shared),
+        model_stats=ModelStatsStore(storage.redis, KnownModels(catalog), shared=is_shared),
         transactions=transactions,
         sweeper=Sweeper(transactions, adopts_all_orphans=long_lived),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
+from heapq import nlargest
 from typing import Any
 
 lazy from genai_prices.data import providers as price_lists
@@ -10,6 +11,8 @@ from modelyard.catalog.schema import Catalog
 from modelyard.domain.rungs import LOCAL, Rung
 
 OTHER = "other"
+
+_MOST_UNKNOWN_NAMED = 10
 
 
 class KnownModels:
@@ -34,6 +37,12 @@ class KnownModels:
     def label(self, name: str) -> str:
         """A rung's own name if it is known, and otherwise `provider:other`."""
         return name if name in self else f"{Rung.parse(name).provider}:{OTHER}"
+
+    def labels(self, uses: Mapping[str, tuple[float, ...]]) -> dict[str, str]:
+        """Each rung's label in a report that also names the few unknown ones of most use."""
+        unknown = (name for name, use in uses.items() if any(use) and name not in self)
+        named = set(nlargest(_MOST_UNKNOWN_NAMED, unknown, key=uses.__getitem__))
+        return {name: name if name in named else self.label(name) for name in uses}
 
     @cached_property
     def _in_config(self) -> frozenset[str]:

@@ -13,7 +13,7 @@ class BreakerState(BaseModel):
     openFor: list[str] = Field(
         default_factory=list,
         exclude_if=lambda users: not users,
-        description="For an admin: the users for whom alone it is open.",
+        description="For an admin: the users for whom it is open, if it is not for the admin.",
     )
 
 

@@ -51,11 +51,6 @@ def limit_key_of(catalog: Catalog, rung: Rung, worker: WorkerInfo) -> str:
     return f"{LOCAL}@{worker.name}" if rung.provider == LOCAL else rung.provider
 
 
-def breaker_key_of(catalog: Catalog, rung: Rung, worker: WorkerInfo) -> str:
-    """The name of the breaker that guards `rung`."""
-    return BreakerNames.of(catalog, rung, worker, "").model
-
-
 class Permit(NamedTuple):
     """One attempt's identity in admission control, with the limits and breakers that apply."""
 
@@ -177,7 +172,7 @@ class AdmissionControl:
         if self._holding_slots:
             await self._redis.best_effort(self._renew_slots)
 
-    async def breakers(self, caller: Caller | None = None) -> dict[str, BreakerState]:
+    async def breakers(self, caller: Caller | None) -> dict[str, BreakerState]:
         """The breakers that have counted a failure, as they stand for a caller or for anybody."""
         window_s = self._catalog.breaker.window_s
         states = await self._redis.best_effort(lambda: read_breakers(self._redis, window_s, caller))

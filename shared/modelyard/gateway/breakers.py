@@ -4,6 +4,7 @@ A call has three: its provider's, its model's, and that model's for its caller a
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 from modelyard.catalog.known_models import OTHER
@@ -55,30 +56,38 @@ async def read_breakers(
 ) -> dict[str, BreakerState]:
     """Each breaker that has had a failure since its last success, as it stands for `caller`.
 
-    A member is not shown the unknown models that others have named. With no caller, they share one
-    name, and a breaker that is open for anybody is open.
+    A member is not shown the unknown models that others have named. With no caller, those share
+    one name, and a breaker is in the worst state that anybody meets.
     """
     unknown = set(await redis.client.zrange(UNKNOWN, 0, -1))
-    states: dict[str, BreakerState] = {}
-    for name, by_owner in sorted((await _states_by_owner(redis, window_s)).items()):
-        shown_as = name
-        if caller is None:
-            met = list(by_owner.values())
-            shown_as = f"{Rung.parse(name).provider}:{OTHER}" if name in unknown else name
-            met += [states[shown_as]] if shown_as in states else []
-        elif caller.is_admin or caller.name in by_owner or name not in unknown:
-            met = [each for owner, each in by_owner.items() if owner in (_EVERYBODY, caller.name)]
-        else:
-            continue
-        state = max((each.state for each in met), key=_WORST_LAST.index, default="closed")
-        open_for = [owner for owner, each in by_owner.items() if each.state == "open"]
-        if met or (caller and caller.is_admin):
-            states[shown_as] = BreakerState(
-                state=state,
-                recentFailures=max(each.recentFailures for each in by_owner.values()),
-                openFor=sorted(open_for) if caller and caller.is_admin and state != "open" else [],
-            )
-    return states
+    found = sorted((await _states_by_owner(redis, window_s)).items())
+    if caller:
+        return {
+            name: _as_met_by(caller, by_owner)
+            for name, by_owner in found
+            if caller.is_admin or caller.name in by_owner or name not in unknown
+        }
+    by_label = defaultdict[str, list[BreakerState]](list)
+    for name, by_owner in found:
+        label = f"{Rung.parse(name).provider}:{OTHER}" if name in unknown else name
+        by_label[label] += by_owner.values()
+    return {label: _worst(states) for label, states in by_label.items()}
+
+
+def _as_met_by(caller: Caller, by_owner: dict[str, BreakerState]) -> BreakerState:
+    """A breaker's state for one user. An admin is also told of one that is open only for others."""
+    met = _worst([each for owner, each in by_owner.items() if owner in (_EVERYBODY, caller.name)])
+    open_for = sorted(owner for owner, each in by_owner.items() if each.state == "open")
+    if caller.is_admin and open_for and met.state != "open":
+        return _worst(list(by_owner.values())).model_copy(update={"openFor": open_for})
+    return met
+
+
+def _worst(states: Sequence[BreakerState]) -> BreakerState:
+    return BreakerState(
+        state=max((each.state for each in states), key=_WORST_LAST.index, default="closed"),
+        recentFailures=max((each.recentFailures for each in states), default=0),
+    )
 
 
 async def _states_by_owner(

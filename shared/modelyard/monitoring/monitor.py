@@ -1,28 +1,31 @@
 """Read the state of the whole installation, for probes, reports and metrics."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import Connection, literal, select
 
 from modelyard.accounting.store import read_spend
-from modelyard.accounting.totals import TotalsKey, catch_up_totals, read_totals
+from modelyard.accounting.totals import TotalsKey, catch_up_totals, totals_by_label
 from modelyard.accounting.usage import UsageTotals
 from modelyard.accounting.usage_buffer import UsageBuffer
 from modelyard.base.errors import Unavailable
+from modelyard.catalog.known_models import KnownModels
+from modelyard.domain.callers import Caller
 from modelyard.domain.rungs import GIT
 from modelyard.domain.runs import RunStatus, StepStatus
-from modelyard.domain.stats import BreakerState, ModelQuality
-from modelyard.domain.views import SpendReport
+from modelyard.domain.stats import BreakerState
+from modelyard.domain.views import Spending, SpendReport
 from modelyard.domain.workers import WorkerInfo
 from modelyard.engine import backlog
 from modelyard.gateway.admission import AdmissionControl
 from modelyard.routing.stats import WINDOW, ModelStatsStore, Sample, Samples
 from modelyard.storage.database import Database
 from modelyard.storage.redis import TIMEOUT_S, RedisStore
-from modelyard.storage.tables import attempts
+from modelyard.storage.tables import attempts, runs
 from modelyard.workers.registry import WorkerRegistry
 
 _ATTEMPTS_FOR_QUALITY = 20_000
@@ -91,25 +94,35 @@ class Monitor:
             faults["workers"] = "none is alive, so steps stay queued"
         return faults
 
-    async def breakers(self) -> dict[str, BreakerState]:
-        return await self.admission.breakers()
+    async def breakers(self, caller: Caller) -> dict[str, BreakerState]:
+        """The breakers as they stand for a caller, but for those of another user's worker."""
+        others = tuple(
+            f"@{worker.name}"
+            for worker in self.registry.workers()
+            if not (caller.is_admin or worker.takes_steps_of(caller.name))
+        )
+        states = await self.admission.breakers(caller)
+        return {name: state for name, state in states.items() if not name.endswith(others)}
 
-    async def quality(self) -> dict[str, ModelQuality]:
-        """Each model's recent statistics, with the chats that this process has just served."""
+    async def samples(self, owner: str | None) -> Samples:
+        """One user's recent attempts or everybody's, with the chats just served by this process."""
         await self.usage.flush()
-        return await self.model_stats.report(lambda: self.database.read(_recent_samples))
+        from_sql = partial(self.database.read, partial(_recent_samples, owner=owner))
+        return await (from_sql() if owner else self.model_stats.samples(from_sql))
 
     async def spending(
         self, owner: str | None, since: str, models: Collection[str] | None
     ) -> SpendReport:
-        return await self.database.read(lambda sql: read_spend(sql, owner, since, models))
+        report = await self.database.read(lambda sql: read_spend(sql, owner, since, models))
+        report.by_model = _by_label(report.by_model, self.model_stats.known)
+        return report
 
     async def metrics(self) -> Metrics:
         await catch_up_totals(self.database)
-        totals = await self.database.read(read_totals)
+        totals = await totals_by_label(self.database, self.model_stats.known)
         cluster = None
         if await self.redis.best_effort(self.redis.client.ping):
-            cluster = ClusterState(await self.registry.alive(), await self.breakers())
+            cluster = ClusterState(await self.registry.alive(), await self.admission.breakers(None))
         queues = [
             QueueDepth(self._provider_of(group), group.status, group.count, group.longest_wait_s)
             for group in await self.database.read(backlog.runnable_steps)
@@ -124,9 +137,11 @@ class Monitor:
         return rung.provider if rung else None
 
 
-def _recent_samples(sql: Connection) -> Samples:
+def _recent_samples(sql: Connection, owner: str | None) -> Samples:
     columns = attempts.c["model", "task_type", "outcome", "latency_ms", "cost_usd", "passed"]
     newest = select(*columns).order_by(attempts.c.started_at.desc()).limit(_ATTEMPTS_FOR_QUALITY)
+    if owner:
+        newest = newest.join(runs).where(runs.c.owner == owner)
     samples: Samples = defaultdict(list)
     for model, task_type, outcome, latency_ms, cost_usd, passed in sql.execute(newest).all():
         if len(kept := samples[model, task_type or ""]) < WINDOW:
@@ -134,3 +149,12 @@ def _recent_samples(sql: Connection) -> Samples:
                 kept.append(Sample.of_verdict(passed))
             kept.append(Sample(outcome, latency_ms, cost_usd))
     return samples
+
+
+def _by_label(by_model: dict[str, Spending], known: KnownModels) -> dict[str, Spending]:
+    """Spend by model. Of the unknown ones, the dearest and then the most used keep their names."""
+    labels = known.labels({name: (of.cost_usd, of.succeeded) for name, of in by_model.items()})
+    sums: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, spending in by_model.items():
+        sums[labels[name]].update(spending.model_dump())
+    return {label: Spending.model_validate(sums[label]) for label in sorted(sums)}

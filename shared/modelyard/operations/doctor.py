@@ -54,11 +54,14 @@ async def doctor(context: StatusContext, caller: Caller, request: NoArguments) -
         findings += [*check for check in checks]
         findings += _unserved(context, WorkerRequirements(caller.name), workers)
 
-    for name, breaker in (await context.monitor.breakers()).items():
+    for name, breaker in (await context.monitor.breakers(caller)).items():
         if breaker.state == "open":
+            detail = "breaker open" + (
+                f" for {', '.join(breaker.openFor)}" if breaker.openFor else ""
+            )
             remedy = "see the attempts of recent runs for the cause; it is tried again by itself"
             findings.append(
-                CheckResult(subject=name, status="warning", detail="breaker open", remedy=remedy)
+                CheckResult(subject=name, status="warning", detail=detail, remedy=remedy)
             )
     return DoctorReport(findings=findings)
 

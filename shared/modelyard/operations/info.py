@@ -17,6 +17,7 @@ from modelyard.domain.workers import WorkerInfo
 from modelyard.operations.base import NoArguments
 from modelyard.operations.context import RoutingContext, StatusContext
 from modelyard.routing.suggestions import Suggestion, suggestions
+lazy from modelyard.routing.stats import quality_of
 
 _PREVIEW_CHARS = 160
 
@@ -123,14 +124,16 @@ class Stats(BaseModel):
 
 
 async def router_stats(context: StatusContext, caller: Caller, request: StatsRequest) -> Stats:
-    quality = await context.monitor.quality()
+    samples = await context.monitor.samples(caller.owner_filter)
+    known = context.monitor.model_stats.known
+    quality = quality_of(samples, known)
     advice = suggestions(context.catalog, quality)
     suggested = [each for each in advice if request.task_type in (None, each.task_type)]
 
     rungs = None
     if request.model:
-        rungs = _rungs_meant(context, request.model, list(quality))
-        quality = {name: stats for name, stats in quality.items() if name in rungs}
+        rungs = _rungs_meant(context, request.model, [model for model, _ in samples])
+        quality = quality_of({key: of for key, of in samples.items() if key[0] in rungs}, known)
         suggested = [each for each in suggested if rungs & {each.current, each.suggested}]
     if wanted := request.task_type:
         quality = {
@@ -141,7 +144,7 @@ async def router_stats(context: StatusContext, caller: Caller, request: StatsReq
 
     since = (datetime.now(UTC) - timedelta(days=request.days - 1)).strftime("%F")
     return Stats(
-        health=await context.monitor.breakers(),
+        health=await context.monitor.breakers(caller),
         quality=quality,
         suggestions=suggested,
         spend=await context.monitor.spending(caller.owner_filter, since, rungs),

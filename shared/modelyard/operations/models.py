@@ -13,7 +13,7 @@ from modelyard.domain.stats import BreakerState
 from modelyard.domain.workers import LocalServer, WorkerRequirements, pick_model
 from modelyard.operations.base import NoArguments
 from modelyard.operations.context import StatusContext
-lazy from modelyard.gateway.admission import breaker_key_of
+lazy from modelyard.gateway.breakers import BreakerNames
 
 NO_PROVIDERS = (
     "No provider is set up, so all work is handed back. Set a key such as OPENROUTER_API_KEY, "
@@ -62,7 +62,7 @@ class LocalModels(BaseModel):
 
 async def list_models(context: StatusContext, caller: Caller, request: NoArguments) -> ModelList:
     conditions = await context.registry.routing_conditions(caller.name)
-    breakers = await context.monitor.breakers()
+    breakers = await context.monitor.breakers(caller)
     local_names = [f"{LOCAL}:{model}" for model in conditions.local_models]
     names = [*model_names(context.catalog), *local_names]
     entries = [
@@ -162,5 +162,9 @@ def _why_unusable(
         return "handed back to the caller"
     if not (workers := context.registry.serving(rung, requirements)):
         return str(context.registry.why_unserved(rung, requirements))
-    states = (breakers.get(breaker_key_of(context.catalog, rung, worker)) for worker in workers)
-    return "its breaker is open" if all(s and s.state == "open" for s in states) else None
+    open_names = {
+        name for name, each in breakers.items() if each.state == "open" and not each.openFor
+    }
+    owner = requirements.owner or ""
+    guards = (BreakerNames.of(context.catalog, rung, worker, owner) for worker in workers)
+    return None if any(map(open_names.isdisjoint, guards)) else "its breaker is open"

@@ -34,7 +34,8 @@ _NO_BALANCE = re.compile(
     r"(too[ _]low|insufficient|not[ _]enough|exhausted|depleted|used up|run out|empty)"
     r"|insufficient[ _]?(user_)?(quota|balance)|exceeded_current_quota|key limit exceeded"
     r"|arrear|account[ _]?overdue|overdue (balance|payment|account)|in good standing"
-    r"|billing[ _](hard[ _]limit|not[ _]active)|spend(ing)?[ -](limit|cap)|specified \w+ usage limits"
+    r"|billing[ _](hard[ _]limit|not[ _]active)|spend(ing)?[ -](limit|cap)"
+    r"|specified \w+ usage limits"
     r"|budget has been exceeded|payment[ _]required|no payment method|(recharge|top up) your"
     r"|余额不足|额度不足|欠费"
 )

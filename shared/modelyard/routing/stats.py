@@ -2,15 +2,18 @@
 
 modelyard:quality:MODEL|TYPE  a list of the newest samples, as JSON
 modelyard:quality             the set of those lists' names
-modelyard:quality-built       present once the lists have been filled from SQL
+modelyard:quality-built       present while the lists hold all the recent samples
+
+Callers can make up ids, so Redis holds only known models. Once there are others, reports read SQL.
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from statistics import fmean
 from typing import NamedTuple, Self
 
+from modelyard.catalog.known_models import KnownModels
 from modelyard.domain.calls import Attempt, AttemptVerdict
 from modelyard.domain.stats import ModelQuality, ModelStats
 from modelyard.storage.redis import RedisStore
@@ -45,13 +48,14 @@ Samples = dict[tuple[str, str], list[Sample]]
 
 
 class ModelStatsStore:
-    """Keeps each model's recent samples in Redis, and computes statistics from them.
+    """Keeps each model's recent samples in Redis.
 
     Unless Redis is `shared`, other processes could not add to it, so each report reads SQL instead.
     """
 
-    def __init__(self, redis: RedisStore, *, shared: bool) -> None:
+    def __init__(self, redis: RedisStore, known: KnownModels, *, shared: bool) -> None:
         self._redis = redis
+        self.known = known
         self._shared = shared
 
     async def record(self, events: Iterable[Attempt | AttemptVerdict]) -> None:
@@ -65,33 +69,26 @@ class ModelStatsStore:
         if samples:
             await self._redis.best_effort(lambda: self._add(samples, replace=False))
 
-    async def report(self, from_sql: Callable[[], Awaitable[Samples]]) -> dict[str, ModelQuality]:
-        """Each model's statistics. `from_sql` gives the samples if Redis does not have them."""
+    async def samples(self, from_sql: Callable[[], Awaitable[Samples]]) -> Samples:
+        """Everybody's recent samples. `from_sql` gives them if Redis does not have them."""
         samples = await self._redis.best_effort(self._read) if self._shared else None
         if samples is None:
             samples = await from_sql()
-            if self._shared:
+            if self._shared and all(model in self.known for model, _ in samples):
                 await self._redis.best_effort(lambda: self._add(samples, replace=True))
-
-        by_model: dict[str, dict[str, list[Sample]]] = defaultdict(dict)
-        for (model, task_type), found in sorted(samples.items()):
-            if any(map(_is_a_call, found)):
-                by_model[model][task_type] = found
-        return {
-            model: ModelQuality(
-                overall=_stats_of([sample for found in types.values() for sample in found]),
-                byTaskType={name: _stats_of(found) for name, found in types.items() if name},
-            )
-            for model, types in by_model.items()
-        }
+        return samples
 
     async def _add(self, samples: Samples, *, replace: bool) -> None:
         lists = {
-            f"{_LISTS}:{model}|{task_type}": found for (model, task_type), found in samples.items()
+            f"{_LISTS}:{model}|{task_type}": found
+            for (model, task_type), found in samples.items()
+            if model in self.known
         }
         pipeline = self._redis.client.pipeline(transaction=replace)
         if replace:
             pipeline.delete(_LISTS, *lists).set(_BUILT, 1)
+        elif len(lists) < len(samples):
+            pipeline.delete(_BUILT)
         for name, found in lists.items():
             pipeline.lpush(name, *map(json.dumps, reversed(found)))
             pipeline.ltrim(name, 0, WINDOW - 1).sadd(_LISTS, name)
@@ -110,6 +107,26 @@ class ModelStatsStore:
             model, _, task_type = name.removeprefix(f"{_LISTS}:").rpartition("|")
             samples[model, task_type] = [Sample(*e) for e in json.loads(f"[{','.join(entries)}]")]
         return samples
+
+
+def quality_of(samples: Samples, known: KnownModels) -> dict[str, ModelQuality]:
+    """Each model's statistics. Of the unknown ones, those that answer most keep their names."""
+    answers: Counter[str] = Counter()
+    for (model, _), found in samples.items():
+        answers[model] += sum(sample.outcome == "ok" for sample in found)
+    labels = known.labels({model: (count,) for model, count in answers.items()})
+
+    by_model: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    for (model, task_type), found in sorted(samples.items()):
+        if any(map(_is_a_call, found)):
+            by_model[labels[model]][task_type] += found
+    return {
+        model: ModelQuality(
+            overall=_stats_of([*found for found in types.values()]),
+            byTaskType={name: _stats_of(found) for name, found in types.items() if name},
+        )
+        for model, types in by_model.items()
+    }
 
 
 def _is_a_call(sample: Sample) -> bool:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from modelyard.catalog.chains import resolve
+from modelyard.catalog.known_models import OTHER
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.rungs import CALLER, Rung
 from modelyard.domain.stats import ModelQuality, ModelStats
@@ -51,7 +52,7 @@ def suggestions(catalog: Catalog, quality: Mapping[str, ModelQuality]) -> Iterat
         stats = {
             model: each.byTaskType[task_type]
             for model, each in quality.items()
-            if task_type in each.byTaskType
+            if task_type in each.byTaskType and Rung.parse(model).model != OTHER
         }
         in_use = {band: _in_use(catalog, name, stats) for band, name in row.items()}
         for current in dict.fromkeys(filter(None, in_use.values())):

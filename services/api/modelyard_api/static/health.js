@@ -12,6 +12,9 @@ const BREAKER_MEANINGS = {
 
 const listed = (names) => names.join(", ") || "–";
 
+const meaning = ({ state, openFor }) =>
+  openFor ? `It is open only for ${listed(openFor)}.` : BREAKER_MEANINGS[state];
+
 const WORKER_COLUMNS = [
   ["Worker", (worker) => worker.name],
   ["State", (worker) => badge(worker.alive ? "alive" : "silent")],
@@ -24,7 +27,7 @@ const WORKER_COLUMNS = [
 const BREAKER_COLUMNS = [
   ["Provider or model", (breaker) => breaker.name],
   ["State", (breaker) => badge(breaker.state)],
-  ["Meaning", (breaker) => BREAKER_MEANINGS[breaker.state]],
+  ["Meaning", meaning],
   ["Recent failures", (breaker) => breaker.recentFailures, "figure"],
 ];
 

@@ -44,7 +44,14 @@ def stats(
 
     if found.health:
         print_out("")
-        breakers = ((name, each.state, each.recentFailures) for name, each in found.health.items())
+        breakers = (
+            (
+                name,
+                f"open for {', '.join(each.openFor)}" if each.openFor else each.state,
+                each.recentFailures,
+            )
+            for name, each in found.health.items()
+        )
         print_table(["Breaker", "State", "Recent failures"], breakers)
 
     spend = found.spend
