@@ -9,7 +9,9 @@ import typer
 from typer import Argument, Option
 
 from modelyard.base.errors import InvalidRequest
+lazy from modelyard.base.credentials import redact
 lazy from modelyard.base.parsing import parse_json
+lazy from modelyard.base.secret_files import refuse_secret_file
 lazy from modelyard.base.text import read_text
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -84,19 +86,29 @@ class ExitCode(IntEnum):
 
 
 def text_of(words: list[str]) -> str:
-    return _standard_input() if words == ["-"] else " ".join(words)
+    if words == ["-"]:
+        return _without_credentials(_standard_input(), STANDARD_INPUT)
+    return " ".join(words)
 
 
 def text_in(file: Path, what: str) -> str:
-    """The text of a file or, for `-`, of standard input."""
+    """The text of a file or, for `-`, of standard input, with no credentials."""
+    refuse_secret_file(file)
     text = _standard_input() if file == STANDARD_INPUT else read_text(file)
     if not text.strip():
         raise InvalidRequest(f"{name_of(file)} is empty; write {what} in it")
-    return text
+    return _without_credentials(text, file)
 
 
 def name_of(file: Path) -> str:
     return "standard input" if file == STANDARD_INPUT else str(file)
+
+
+def _without_credentials(text: str, file: Path) -> str:
+    redaction = redact(text, None)
+    if redaction.lines:
+        typer.echo(redaction.note(name_of(file)), err=True)
+    return redaction.text
 
 
 def _standard_input() -> str:

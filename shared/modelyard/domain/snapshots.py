@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt
 
+from modelyard.base.credentials import redact
 from modelyard.base.secret_files import is_secret
 from modelyard.base.validation import Strict, short_repr
 
@@ -73,11 +74,18 @@ class Snapshot(Strict):
     unsent_chars: NonNegativeInt = 0
 
     def without_secrets(self, named: tuple[str, ...] | None) -> Self:
-        """This snapshot with any files of secrets left out.
+        """This snapshot with files of secrets left out, and credentials in the others replaced.
 
-        It is for one that came in a request, whose sender may not have filtered it.
+        A server does this again, since the sender of a request may not have.
         """
-        secret = [file.path for file in self.files if is_secret(file.path)]
-        files = tuple(file for file in self.files if file.path not in secret)
-        omitted = (*self.omitted, *(Omission.of(path, "denied_secret", named) for path in secret))
-        return self.model_copy(update={"files": files, "omitted": omitted})
+        files, omitted, warnings = [], [*self.omitted], [*self.warnings]
+        for file in self.files:
+            if is_secret(file.path):
+                omitted.append(Omission.of(file.path, "denied_secret", named))
+                continue
+            redaction = redact(file.text, file.path)
+            files.append(SnapshotFile(path=file.path, text=redaction.text))
+            if redaction.lines:
+                warnings.append(redaction.note(file.path))
+        changes = {"files": tuple(files), "omitted": tuple(omitted), "warnings": tuple(warnings)}
+        return self.model_copy(update=changes)

@@ -3,35 +3,41 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import structlog
+
+from modelyard.base.credentials import redact
 from modelyard.base.errors import InvalidRequest
-from modelyard.base.secret_files import is_secret
+from modelyard.base.secret_files import refuse_secret_file
 from modelyard.base.text import fenced, read_text
 from modelyard.base.validation import check_size, short_repr
 
+log = structlog.get_logger()
+
 
 def attach(names: Iterable[str]) -> str:
-    """The named files as one text for a prompt, each in a fence under its name."""
+    """The named files as one text for a prompt, each in a fence, with no credentials."""
     sections = []
     size = 0
     for name in dict.fromkeys(names):
         text = _read(name)
         size += len(text)
         check_size(size, "the text of the files")
-        sections.append(f"File {name}:\n{fenced(text)}")
+        redaction = redact(text, name)
+        sections.append(f"File {name}:\n{fenced(redaction.text)}")
+        if redaction.lines:
+            sections.append(redaction.note(name))
+            log.warning("credentials_redacted", file=name, lines=redaction.lines)
     return "\n\n".join(sections)
 
 
 def _read(name: str) -> str:
     try:
-        named = Path(name).expanduser().absolute()
+        named = Path(name).expanduser()
         real = named.resolve(strict=True)
     except (OSError, RuntimeError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise InvalidRequest(f"cannot read {short_repr(name)} from {Path.cwd()}: {cause}") from None
-    if is_secret(str(named)) or is_secret(str(real)):
-        raise InvalidRequest(
-            f"{short_repr(name)} looks like a file of secrets, so it is never sent"
-        )
+    refuse_secret_file(named)
     if not real.is_file():
         raise InvalidRequest(f"{short_repr(name)} is not a file; name each file that you want read")
     if "\0" in (text := read_text(real)):

@@ -1,10 +1,12 @@
-"""Say what has changed in a repository. No secret file's content is ever part of that."""
+"""Say what has changed in a repository. No credential is ever part of that."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelyard.base.credentials import redact
 from modelyard.base.secret_files import is_secret
 from modelyard.base.text import encodable, fenced
 from modelyard.domain.repos import DiffReview, DiffStats
@@ -60,7 +62,7 @@ class ReviewTarget:
         except GitFailed as error:
             if error.exit_code != 1:  # which here means "they differ"
                 raise
-            return error.output.decode(errors="replace")
+            return _redacted(error.output)
 
 
 def find_target(repo: Path, review: DiffReview) -> ReviewTarget:
@@ -91,14 +93,20 @@ def diff_stats(repo: Path, start: str, end: str) -> DiffStats:
 
 
 def patch(repo: Path, span: str) -> str:
-    """The diff of `span`, without files of secrets.
+    """The diff of `span`, without files of secrets or other credentials.
 
     Git is told what to leave out, because the names of all that changed may not fit a command line.
     """
     secrets = [f":(exclude,literal){name}" for name in _changed(repo, span) if is_secret(name)]
     patterns = {"GIT_LITERAL_PATHSPECS": "0"}
     diff = git(repo, *_DIFF, span, "--", *secrets, env=patterns, timeout_s=SLOW_S)
-    return diff.decode(errors="replace").removesuffix("\n")
+    return _redacted(diff).removesuffix("\n")
+
+
+def _redacted(diff: bytes) -> str:
+    """A diff with no credentials. Each file's part opens with a line that ends in its name."""
+    parts = re.split(r"^(?=diff --git )", diff.decode(errors="replace"), flags=re.M)
+    return "".join(redact(part, part.partition("\n")[0].rstrip('"')).text for part in parts)
 
 
 def _changed(repo: Path, span: str) -> list[str]:

@@ -27,7 +27,8 @@ def read_snapshot(root: Path, request: SnapshotRequest) -> Snapshot:
     objects = GitObjects(root)
     try:
         if commit := objects.commit(request.snapshot_id):
-            return _SnapshotReader(objects, commit, request.named).snapshot(request.max_chars)
+            snapshot = _SnapshotReader(objects, commit, request.named).snapshot(request.max_chars)
+            return snapshot.without_secrets(request.named)
         failure = f"{root} has no commit {request.snapshot_id}; check the id, or fetch it"
     except GitFailed as error:
         failure = str(error)
