@@ -67,3 +67,21 @@ def test_doctor_reports_what_stops_every_other_command(deploy):
     assert checked.returncode == 1
     assert "Redis is unavailable" in checked.stdout
     assert "hunter2" not in checked.stdout + checked.stderr
+
+
+def test_doctor_names_the_worker_whose_config_differs_and_the_keys(deploy, provider):
+    gpu = {"base_url": f"{provider.url}/gpu", "self_hosted": True}
+    older = {"gpu": {"base_url": f"{provider.url}/rented"}, "old": gpu}
+    cluster = deploy(cluster=True, keys=[], config={"providers": older})
+    stale = cluster.worker()
+    cluster.configure({"providers": {"gpu": gpu, "codex": {"command": "/only/on/this/host"}}})
+    cluster.worker()
+    cluster.configure({"providers": {"gpu": gpu}})
+
+    findings = cluster.in_process().call("doctor").findings
+
+    (differs,) = (each for each in findings if each.subject.startswith("config@"))
+    assert f"-{stale.pid}-" in differs.subject
+    assert differs.detail.endswith(
+        "in providers.gpu.base_url, providers.gpu.self_hosted, providers.old"
+    )

@@ -135,6 +135,7 @@ class CheckResult(BaseModel):
 
 
 class ProbeResults(BaseModel):
-    """What a provider probe found."""
+    """What a provider probe found, and the digests of the worker's config."""
 
     findings: list[CheckResult]
+    config: dict[str, str] = Field(default_factory=dict)

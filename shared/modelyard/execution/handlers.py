@@ -6,6 +6,7 @@ from typing import Any
 
 from modelyard.accounting.ledgers import StepLedger
 from modelyard.base.errors import ModelyardError
+from modelyard.catalog.differences import config_digests
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.calls import (
     Answered,
@@ -127,7 +128,8 @@ class StepHandlers:
         )
 
     async def _probe(self, probe: ProviderProbe) -> StepOutcome:
-        results = ProbeResults(findings=await check_providers(self.catalog, self.pool))
+        findings = await check_providers(self.catalog, self.pool)
+        results = ProbeResults(findings=findings, config=config_digests(self.catalog))
         return StepOutcome("succeeded", StepResult(model=probe.model, details=results.model_dump()))
 
 

@@ -4,6 +4,8 @@ import asyncio
 
 from pydantic import BaseModel
 
+from modelyard.base.text import one_line
+from modelyard.catalog.differences import config_digests, differing_keys
 from modelyard.domain.callers import Caller
 from modelyard.domain.rungs import LOCAL, Rung
 from modelyard.domain.runs import SubmitOptions
@@ -76,9 +78,7 @@ def _config(context: StatusContext, caller: Caller, workers: list[WorkerInfo]) -
     return [CheckResult(subject=name, status="ok", detail=fact) for name, fact in facts.items()]
 
 
-async def _probe(
-    context: StatusContext, caller: Caller, worker: WorkerInfo
-) -> list[CheckResult] | None:
+async def _probe(context: StatusContext, caller: Caller, worker: WorkerInfo) -> ProbeResults | None:
     """Have a worker probe its providers, in a run that is then deleted. None means no reply."""
     # One user's worker takes no step of anybody else's, not even an admin's.
     options = SubmitOptions(worker.owner or caller.name, deadline_s=_LONGEST_CHECK_S)
@@ -87,16 +87,17 @@ async def _probe(
         run = await context.engine.wait(run_id, _LONGEST_CHECK_S)
     finally:
         await context.engine.discard(run_id)
-    return ProbeResults.model_validate(run.result).findings if run.result else None
+    return ProbeResults.model_validate(run.result) if run.result else None
 
 
 async def _check_worker(
     context: StatusContext, caller: Caller, worker: WorkerInfo
 ) -> list[CheckResult]:
-    findings = await _probe(context, caller, worker)
-    if findings is None:
+    probed = await _probe(context, caller, worker)
+    if probed is None:
         remedy = "it may be busy; see its log"
         return [CheckResult(subject=worker.name, status="error", detail="no reply", remedy=remedy)]
+    findings = [*_config_differences(context, probed), *probed.findings]
     if server := worker.local:
         detail = f"{server.server} at {server.url} lists {len(server.models)} models"
         findings.append(CheckResult(subject=LOCAL, status="ok", detail=detail))
@@ -109,6 +110,14 @@ async def _check_worker(
     return [
         each.model_copy(update={"subject": f"{each.subject}@{worker.name}"}) for each in findings
     ]
+
+
+def _config_differences(context: StatusContext, probed: ProbeResults) -> list[CheckResult]:
+    if not (keys := differing_keys(config_digests(context.catalog), probed.config)):
+        return []
+    detail = one_line(f"differs from this front-end's in {', '.join(keys)}", 400)
+    remedy = "give both the same config file and version, and restart the one that is behind"
+    return [CheckResult(subject="config", status="warning", detail=detail, remedy=remedy)]
 
 
 def _unserved(
