@@ -39,3 +39,16 @@ def test_the_routers_agents_get_the_role_that_does_their_work(embedded_client, a
 def test_a_routes_model_key_picks_the_model(embedded_client, provider, route, rung):
     embedded_client.run_plan({"id": 1, "description": "x", "route": route})
     assert provider.rungs[0].startswith(rung)
+
+
+def test_spark_is_codexs_fast_model_and_other_ids_pass_as_typed(laptop, provider, repo):
+    provider.always("codex", says("Done."))
+    for model in ("spark", "gpt-5.4"):
+        laptop.run("codex_rescue", prompt="Why?", repo_path=repo.path, model=model)
+    assert [call.body["model"] for call in provider.calls] == ["gpt-5.3-codex-spark", "gpt-5.4"]
+
+
+def test_a_task_for_haiku_is_handed_back_unless_nobody_is_there(embedded_client):
+    routed = {"id": "a", "description": "Rename it.", "route": {"model": "haiku"}}
+    assert embedded_client.run_plan(routed).result["results"]["a"]["useModel"] == "haiku"
+    assert embedded_client.run_plan(routed, unattended=True).status == "succeeded"

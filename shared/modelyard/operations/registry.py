@@ -86,7 +86,7 @@ ROUTE = Operation(
 )
 ANALYZE = Operation(
     "analyze_requirements", "POST", "/v1/analyze",
-    "Split requirements into a plan of routed tasks, for execute_routing_plan.",
+    "Make a plan for execute_routing_plan, from requirements or a tasks.md or tasks.json.",
     plans.AnalyzeRequest, RunRef, plans.analyze, effect="spends",
 )
 PREVIEW = Operation(
