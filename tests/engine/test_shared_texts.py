@@ -1,10 +1,13 @@
 """A text that many steps share is held and stored once, not once for each step."""
 
+import gc
+import sys
+
 import pytest
 
 from tests.support.driver import task
 from tests.support.processes import eventually
-from tests.support.provider import Hold, answer, error
+from tests.support.provider import Hold, answer, error, hang_up
 
 LARGE = "Some shared notes, which go on.\n" * 100_000
 
@@ -29,7 +32,7 @@ def test_large_prompts_take_turns_and_hold_up_nobody_else(deploy, provider, clus
         run_id = start(admin, wide(60), LARGE)
     else:
         run_id = start(admin, [task("first"), *wide(60, "first")])
-    eventually(lambda: len(provider.in_flight) >= 15)
+    eventually(lambda: len(provider.in_flight) >= 10)
 
     assert other.ask(prompt=LARGE).status == "succeeded"
     assert other.wait(start(other, [task("a")], LARGE)).status == "succeeded"
@@ -39,7 +42,7 @@ def test_large_prompts_take_turns_and_hold_up_nobody_else(deploy, provider, clus
     calls = provider.calls_for("do t")
     assert len(calls) == 60
     assert all(LARGE.strip() in call.text for call in calls)
-    assert provider.most_in_flight < 35
+    assert provider.most_in_flight < 20
 
 
 def test_an_ordinary_plan_has_all_of_its_calls_in_flight(embedded_client, provider):
@@ -66,6 +69,24 @@ def test_steps_with_no_answer_refer_to_large_shared_texts_and_each_can_be_read_w
     (step,) = embedded_client.call("get_run", run_id=run.id, step="t7").steps
     assert context.strip() in step.prompt
     assert output in step.prompt
+
+
+@pytest.mark.parametrize("respond", [error(400), error(500), hang_up, answer("")])
+def test_a_failed_call_leaves_no_copy_of_its_prompt_to_the_garbage_collector(
+    deploy, provider, respond
+):
+    driver = deploy(config={"retries": {"limit": 0}}).in_process()
+    provider.always("", respond)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert driver.wait(start(driver, wide(2), LARGE)).status == "failed"
+        gc.collect()
+        sizes = map(sys.getsizeof, gc.get_referents(*gc.garbage))
+        assert max(sizes, default=0) < len(LARGE)
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def test_a_small_plans_hand_back_holds_its_whole_prompt(embedded_client):

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-_MOST_BYTES = 128_000_000
+_MOST_BYTES = 100_000_000
 # A prompt this small never waits: a worker's concurrency bounds these.
-_SMALL_BYTES = 256_000
+_SMALL_BYTES = 400_000
 # A step then goes back to its queue, so that it neither keeps a worker's thread from another's
 # step nor waits here while another worker has room.
 _LONGEST_WAIT_S = 5.0
@@ -65,7 +65,7 @@ class PromptMemory:
 
 
 def _bytes_in_flight(texts: Sequence[str]) -> int:
-    """What a prompt takes as one string and as a request's body.
+    """What a prompt takes as one string, as a request's body, and as aiohttp's copy of that.
 
     Python stores a string at its widest character's width, and keeps the UTF-8 of one that is not
     ASCII beside it.
@@ -73,6 +73,6 @@ def _bytes_in_flight(texts: Sequence[str]) -> int:
     chars = sum(map(len, texts))
     wide = [text for text in texts if not text.isascii()]
     if not wide:
-        return 2 * chars
+        return 3 * chars
     width = max(min(4, sys.getsizeof(text) // len(text)) for text in wide)
-    return (width + 3) * chars
+    return (width + 4) * chars

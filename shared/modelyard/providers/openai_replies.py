@@ -168,14 +168,7 @@ class ResponseParser:
         if reported:
             self.usage = read_usage(reported) or self.usage
         if (error := find_error(reply)) or self._status != 200:
-            failure = ErrorReply(
-                self._status,
-                error or as_error(reply, payload),
-                retry_after=self._headers.get("retry-after"),
-                error_codes=self._error_codes,
-            )
-            failure.usage = self.usage
-            raise failure
+            raise self._error_reply(error or as_error(reply, payload))
 
         try:
             self.corrected = json.dumps(reply).encode() if self._standardize(reply) else None
@@ -187,6 +180,15 @@ class ResponseParser:
                 "the reply is not a chat completion", usage=self.usage
             ) from None
         return "usage" if reported and not choices else "part"
+
+    def _error_reply(self, error: dict[str, Any]) -> ErrorReply:
+        # Not built where it is raised: a variable there would make a cycle that holds the prompt.
+        retry_after = self._headers.get("retry-after")
+        failure = ErrorReply(
+            self._status, error, retry_after=retry_after, error_codes=self._error_codes
+        )
+        failure.usage = self.usage
+        return failure
 
     def _take_choice(self, choice: dict[str, Any]) -> None:
         part = (
