@@ -15,7 +15,7 @@ _FEWEST_CHARS = 8_000
 _MOST_CHARS_IN_COPIES = 10_000_000
 
 _CONTEXT = "the run's context"
-_REFERENCE = re.compile(r"\[Left out here: ([^\n]+?)\. Read this step alone to get it\.\]")
+_REFERENCE = re.compile(r"\[Left out here: ([^\n]+?)\. get_run with this step has it\.\]")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def with_references(prompt: str, shared: Mapping[str, str], steps_total: int) ->
     if chars <= _FEWEST_CHARS or chars * steps_total <= _MOST_CHARS_IN_COPIES:
         return prompt
     for name, text in shared.items():
-        reference = f"[Left out here: {name}. Read this step alone to get it.]"
+        reference = f"[Left out here: {name}. get_run with this step has it.]"
         if len(text) > len(reference):
             prompt = prompt.replace(text, reference, 1)
     return prompt
