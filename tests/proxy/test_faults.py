@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import select
 
-from modelyard.accounting.budgets import reserved_by
+from modelyard.accounting.reservations import reserved_by
 from modelyard.base.errors import BudgetExceeded, InvalidRequest, Unavailable
 from modelyard.domain.callers import Caller
 from modelyard.proxy.errors import CompletionFailed

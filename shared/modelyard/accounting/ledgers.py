@@ -7,12 +7,13 @@ from typing import Protocol
 
 import structlog
 
+from modelyard.accounting.budgets import Budget, Grant
+from modelyard.accounting.quotes import Quote
 from modelyard.accounting.usage import UsageTotals
 from modelyard.accounting.usage_buffer import UsageBuffer
 from modelyard.base.errors import Unavailable
-from modelyard.base.text import dollars
 from modelyard.domain.callers import Caller
-from modelyard.domain.calls import Attempt, Deferred, OverBudget
+from modelyard.domain.calls import Attempt
 from modelyard.domain.runs import Lease
 
 _JUST_CLAIMED_S = 0.5
@@ -30,8 +31,8 @@ class Ledger(Protocol):
     def capped(self) -> bool:
         """Whether a budget applies."""
 
-    async def reserve(self, usd: float) -> OverBudget | Deferred | None:
-        """Reserve an attempt's largest possible cost. None lets the attempt go ahead."""
+    async def reserve(self, quote: Quote) -> Grant:
+        """Reserve an attempt's largest possible cost. A budget may lower the quote."""
 
     def record(self, attempt: Attempt) -> None: ...
 
@@ -41,9 +42,7 @@ class Ledger(Protocol):
 class StepLedgerStore(Protocol):
     """Where a step's ledger writes."""
 
-    async def reserve(
-        self, lease: Lease, attempts: Sequence[Attempt], usd: float
-    ) -> OverBudget | Deferred | None: ...
+    async def reserve(self, lease: Lease, attempts: Sequence[Attempt], quote: Quote) -> Grant: ...
 
     async def note_progress(self, lease: Lease, lines: Sequence[str]) -> None: ...
 
@@ -65,14 +64,14 @@ class StepLedger:
     def latest(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts else None
 
-    async def reserve(self, usd: float) -> OverBudget | Deferred | None:
+    async def reserve(self, quote: Quote) -> Grant:
         # Later attempts go to SQL even when free, to learn that the run has not been cancelled.
         just_claimed = time.monotonic() - self._claimed_at < _JUST_CLAIMED_S
-        if just_claimed and not usd and not self.unsaved:
-            return None
-        refusal = await self._store.reserve(self._lease, list(self.unsaved), usd)
+        if just_claimed and not quote.usd and not self.unsaved:
+            return quote
+        granted = await self._store.reserve(self._lease, list(self.unsaved), quote)
         self.unsaved.clear()
-        return refusal
+        return granted
 
     def record(self, attempt: Attempt) -> None:
         log.info("attempt", **attempt.model_dump(include=_LOGGED))
@@ -109,16 +108,22 @@ class ChatLedger:
             return None
         return max(0.0, self._max_cost_usd - UsageTotals.of(self.attempts).cost_usd)
 
-    async def reserve(self, usd: float) -> OverBudget | Deferred | None:
-        if not usd:
-            return None
-        if (left_usd := self.left_usd) is not None and usd > left_usd:
-            return OverBudget(f"the call could cost {dollars(usd)}, which is over its max_cost_usd")
-        if self._has_monthly_budget:
-            if refusal := await self._usage.reserve(self._buffer, usd):
+    async def reserve(self, quote: Quote) -> Grant:
+        if not quote.usd:
+            return quote
+        if self._max_cost_usd is not None:
+            spent_usd = UsageTotals.of(self.attempts).cost_usd
+            cap = Budget("this chat's max_cost_usd", "raise it", self._max_cost_usd, spent_usd)
+            if refusal := cap.refusal(quote.least_usd):
                 return refusal
-            self._reserved_usd = usd
-        return None
+            quote = quote.lowered_to(cap.left_usd)
+
+        usage = self._usage
+        reserve = usage.reserve if self._has_monthly_budget else usage.reserve_without_budget
+        granted = await reserve(self._buffer, quote)
+        if isinstance(granted, Quote):
+            self._reserved_usd = granted.usd
+        return granted
 
     def record(self, attempt: Attempt) -> None:
         self.attempts.append(attempt)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Connection, func, select, true, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, true, update
 
 from modelyard.accounting.usage import totals_by
 from modelyard.domain.calls import Attempt, AttemptVerdict
@@ -26,18 +26,31 @@ _ADD_TO_SPEND = upsert(
 )
 
 
-def insert_attempts(sql: Connection, rows: Sequence[dict[str, object]]) -> Sequence[str]:
-    """Store attempts, and return the ids of those that were not there yet."""
-    return sql.scalars(_INSERT_ATTEMPTS[sql.dialect.name], rows).all() if rows else ()
+def insert_attempts(
+    sql: Connection, owner: str, rows: Sequence[dict[str, object]]
+) -> Sequence[str]:
+    """Store an owner's attempts, and return the ids of those that were not there yet."""
+    owned = [row | {"owner": owner} for row in rows]
+    return sql.scalars(_INSERT_ATTEMPTS[sql.dialect.name], owned).all() if owned else ()
 
 
 def add_to_spend(sql: Connection, owner: str, attempts: Sequence[Attempt]) -> None:
     """Add attempts to their owner's spend, by model and by the UTC day on which they ended."""
+    _change_spend(sql, owner, attempts, sign=1)
+
+
+def take_from_spend(sql: Connection, owner: str, attempt: Attempt) -> None:
+    """Undo the adding of an attempt."""
+    _change_spend(sql, owner, [attempt], sign=-1)
+    sql.execute(delete(spend).where(spend.c.owner == owner, spend.c.attempts == 0))
+
+
+def _change_spend(sql: Connection, owner: str, attempts: Sequence[Attempt], sign: int) -> None:
     by_row = totals_by(attempts, lambda attempt: (attempt.ended_at // _DAY_S, attempt.model))
     # In one order for everybody, or two transactions could each hold the row the other wants.
     for (day, model), usage in sorted(by_row.items()):
         date = datetime.fromtimestamp(day * _DAY_S, UTC).strftime("%F")
-        amounts = {name: getattr(usage, name) for name in _AMOUNTS}
+        amounts = {name: sign * getattr(usage, name) for name in _AMOUNTS}
         sql.execute(
             _ADD_TO_SPEND[sql.dialect.name], {"owner": owner, "day": date, "model": model} | amounts
         )

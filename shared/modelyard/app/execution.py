@@ -4,6 +4,7 @@ import asyncio
 
 from modelyard.app.config import ProcessRole
 from modelyard.app.core import Core
+from modelyard.engine.lost_calls import LostCalls
 from modelyard.engine.step_store import StepStore
 from modelyard.execution.executor import Executor
 from modelyard.execution.handlers import StepHandlers
@@ -37,10 +38,14 @@ async def start_executor(
     presence = Presence(
         pool, core.storage.registry, core.transactions.dispatcher, core.storage.database
     )
-    await asyncio.gather(maintenance.heartbeat(), presence.look_for_local_server())
+    lost_calls = LostCalls(core.transactions)
+    await asyncio.gather(
+        maintenance.heartbeat(), presence.look_for_local_server(), lost_calls.book_all()
+    )
 
     tasks.repeat(maintenance.heartbeat)
     tasks.repeat(maintenance.sweep)
+    tasks.repeat(lost_calls.book_confirmed)
     tasks.repeat(core.admission.renew_slots)
     tasks.repeat(presence.register)
     tasks.repeat(presence.look_for_new_keys)

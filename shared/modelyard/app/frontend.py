@@ -15,6 +15,7 @@ from modelyard.domain.workers import WorkerOptions
 from modelyard.engine.audit import AuditStore
 from modelyard.engine.engine import Engine
 from modelyard.engine.events import Listeners
+from modelyard.engine.lost_calls import LostCalls
 from modelyard.engine.queries import RunReader
 from modelyard.execution.pool import ProviderPool
 from modelyard.execution.presence import Presence
@@ -50,6 +51,7 @@ class Frontend:
             core.tasks.spawn(chunks.keep_listening())
             core.tasks.repeat(core.admission.renew_slots)
             core.tasks.repeat(pool.reread_keys)
+            core.tasks.repeat(LostCalls(core.transactions).book_confirmed)
 
         registry = core.storage.registry
         gateway = Gateway(config.catalog, pool, registry, core.admission)

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, select, update
 
-from modelyard.accounting.budgets import monthly_refusal, spent_this_month
+from modelyard.accounting.budgets import Budget, spent_this_month
 from modelyard.base.errors import BudgetExceeded, Conflict, NotFound, Unauthorized
 from modelyard.base.settings import new_token
 from modelyard.domain.callers import ADMIN, Caller, UserRole, UserView
@@ -87,10 +87,12 @@ class UserStore:
 
         The binding check is the reservation before each attempt.
         """
-        if usd and (budget := caller.monthly_budget_usd) is not None:
-            spent = await self._database.read(lambda sql: spent_this_month(sql, caller.name))
-            if refusal := monthly_refusal(caller.name, budget, spent, usd):
-                raise BudgetExceeded(refusal)
+        if usd and (monthly := caller.monthly_budget_usd) is not None:
+            budget = await self._database.read(
+                lambda sql: Budget.monthly(sql, caller.name, monthly)
+            )
+            if refusal := budget.refusal(usd):
+                raise BudgetExceeded(refusal.reason)
 
 
 def _views(sql: Connection, statement: Executable) -> list[UserView]:

@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, Positiv
 
 from modelyard.base.validation import HttpUrl, Strict
 from modelyard.catalog.council import Council
+from modelyard.domain.calls import DEFAULT_MAX_TOKENS
 from modelyard.domain.rungs import Ability, Effort, Tier
 from modelyard.domain.tasks import DEFAULT_WEIGHTS, Band, Features, TaskType
 
@@ -26,6 +27,9 @@ class Provider(Strict):
     body: frozendict[str, JsonValue] = frozendict()
     effort: frozendict[Effort, frozendict[str, JsonValue]] = frozendict()
     stream: bool = False
+    limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    free_fields: tuple[str, ...] = ()
+    max_tokens_per_s: PositiveInt = 1000
     aliases: frozendict[str, str] = frozendict()
     tiers: frozendict[Tier, str] = frozendict()
     fallback: tuple[str, ...] = ()
@@ -53,7 +57,7 @@ class Model(Strict):
 
     chain: tuple[str, ...] = Field(min_length=1)
     unattended: str | None = None
-    plan_max_tokens: PositiveInt = 4096
+    plan_max_tokens: PositiveInt = DEFAULT_MAX_TOKENS
     best_for: str = ""
     tool: str = "consult"
 
@@ -63,6 +67,9 @@ class Price(Strict):
 
     input: NonNegativeFloat
     output: NonNegativeFloat
+    # For input that is read from the provider's cache, or written to it. The default is `input`.
+    cached_input: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
 
 
 class EffortLevel(Strict):

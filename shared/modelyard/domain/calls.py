@@ -1,14 +1,24 @@
 """A model call: its request, its position in its chain, its attempts, and how it can end."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from modelyard.domain.messages import Message
 from modelyard.domain.repos import AgentOptions, RepoLocation
-from modelyard.domain.rungs import Effort, Rung
+from modelyard.domain.rungs import CALLER, Effort, Rung
 from modelyard.domain.tasks import TaskType
+
+# Limits on a reply's tokens, reasoning included: the usual one, the lowest that a limit is ever
+# lowered to, and the highest that it is raised to.
+DEFAULT_MAX_TOKENS = 32_000
+LEAST_MAX_TOKENS = 1024
+MOST_MAX_TOKENS = 128_000
+
+# The outcome of an attempt whose process was lost before it could record it.
+LOST = "lost"
 
 
 class ChatPayload(BaseModel):
@@ -32,7 +42,10 @@ class Call(BaseModel):
     model: str
     chain: list[Rung]
     text: str
-    max_tokens: int
+    # 0 sends no limit.
+    max_tokens: int = DEFAULT_MAX_TOKENS
+    # Whether the caller named the limit, so that a reply that runs out is not given more.
+    limit_is_fixed: bool = False
     system: str = ""
     # Whether `system` asks for a status line, which is then taken out of the answer.
     asks_for_status: bool = False
@@ -56,6 +69,17 @@ class Call(BaseModel):
         return self.agent_options is not None and self.agent_options.edits_in_place
 
 
+@dataclass(frozen=True)
+class Answered:
+    """A rung answered the call."""
+
+    model: str
+    text: str
+    cut_short: bool = False
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
 class ChainCursor(BaseModel):
     """How far down its chain a call has come. It is stored, so another worker can carry on."""
 
@@ -65,11 +89,27 @@ class ChainCursor(BaseModel):
     reasons: list[str] = Field(default_factory=list)
     met_a_failure: bool = False
     met_an_unknown_price: bool = False
+    # The rungs that have been moved to the end because they were busy.
+    postponed: list[Rung] = Field(default_factory=list)
+    # The token limit at which this rung's last reply ran out, and that reply if it had any text.
+    ran_out_at: int = 0
+    cut_short: Answered | None = None
+
+    def postpone(self) -> bool:
+        """Try this rung again after the other models, unless it is the last or has had its turn."""
+        first, *rest = self.rungs
+        others = list(takewhile(lambda rung: rung.provider != CALLER, rest))
+        if not others or first in self.postponed or self.ran_out_at:
+            return False
+        self.postponed.append(first)
+        self.rungs = [*others, first, *rest[len(others) :]]
+        self.retries = self.throttles = 0
+        return True
 
     def skip(self, reason: str) -> None:
         """Move on to the next rung, and note why this one was left."""
         self.rungs = self.rungs[1:]
-        self.retries = self.throttles = 0
+        self.retries = self.throttles = self.ran_out_at = 0
         if reason not in self.reasons:
             self.reasons.append(reason)
 
@@ -107,17 +147,6 @@ class AttemptVerdict(BaseModel):
     model: str
     task_type: TaskType | None
     passed: bool
-
-
-@dataclass(frozen=True)
-class Answered:
-    """A rung answered the call."""
-
-    model: str
-    text: str
-    cut_short: bool = False
-    notes: list[str] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,28 @@
 """Writes for a claimed step. Each is fenced by the token of the step's lease."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 from typing import NamedTuple
 
-from sqlalchemy import select, tuple_, update
+from sqlalchemy import bindparam, func, select, tuple_, update
 
-from modelyard.accounting.budgets import check_budgets, lock_budget
+from modelyard.accounting.budgets import Grant, budgets_of, grant, lock_budget
+from modelyard.accounting.quotes import Quote
+from modelyard.accounting.reservations import Reservation, hold, release
 from modelyard.accounting.store import add_to_spend, insert_attempts, record_verdict
 from modelyard.accounting.usage import UsageTotals
 from modelyard.base.validation import Json
-from modelyard.domain.calls import Attempt, Deferred, OverBudget
-from modelyard.domain.runs import Lease
+from modelyard.domain.calls import Attempt, Deferred
+from modelyard.domain.runs import RUNNABLE, Lease
 from modelyard.engine.lifecycle import advance_if_idle
-from modelyard.engine.rows import MESSAGE_COLUMNS, UPDATE_STEP, RunRow, message_for, work_columns
+from modelyard.engine.rows import (
+    MESSAGE_COLUMNS,
+    STEPS_OF_THE_RUN,
+    UPDATE_STEP,
+    RunRow,
+    message_for,
+    work_columns,
+)
 from modelyard.engine.scheduling import (
     HAS_LEASE,
     REPUBLISH_AFTER_S,
@@ -28,28 +37,39 @@ from modelyard.storage.tables import steps
 
 _UPDATE_LEASED = UPDATE_STEP.where(HAS_LEASE)
 _REQUEUE = _UPDATE_LEASED.returning(*MESSAGE_COLUMNS)
+_TOKENS = select(steps.c.lease_token).where(STEPS_OF_THE_RUN, steps.c.id.in_(bindparam("ids")))
+_RUNNABLE = select(func.count()).where(STEPS_OF_THE_RUN, steps.c.status.in_(RUNNABLE))
 
 
 def record_attempts(
-    unit: UnitOfWork, run: RunRow, by_step: Iterable[tuple[str, Sequence[Attempt]]]
+    unit: UnitOfWork, run: RunRow, by_lease: Sequence[tuple[Lease, Sequence[Attempt]]]
 ) -> None:
-    """Store attempts, and add their cost to the run and to its owner's spend.
+    """Store attempts in place of their leases' reservations, and add their cost to the spend.
 
-    It can be repeated, and needs no lease: a fenced worker's calls were paid for too.
+    It can be repeated, and a lease need not hold: a fenced worker's calls were paid for too.
     """
+    run.cost_usd -= release(unit.sql, [lease.token for lease, _ in by_lease])
     by_id = {}
     rows = []
-    for step_id, attempts in by_step:
+    for lease, attempts in by_lease:
         for attempt in attempts:
             if attempt.id not in by_id:
                 by_id[attempt.id] = attempt
-                rows.append(attempt.model_dump() | {"run_id": run.id, "step_id": step_id})
+                rows.append(attempt.model_dump() | {"run_id": run.id, "step_id": lease.step_id})
 
-    new = [by_id[attempt_id] for attempt_id in insert_attempts(unit.sql, rows)]
+    new = [by_id[attempt_id] for attempt_id in insert_attempts(unit.sql, run.owner, rows)]
     usage = UsageTotals.of(new)
     run.cost_usd += usage.cost_usd
     run.unpriced_attempts += usage.unpriced_attempts
     add_to_spend(unit.sql, run.owner, new)
+
+
+class StepQuote(NamedTuple):
+    """A step's next attempt, with the earlier ones that are not yet stored."""
+
+    lease: Lease
+    attempts: Sequence[Attempt]
+    quote: Quote
 
 
 class StepCompletion(NamedTuple):
@@ -73,33 +93,55 @@ def renew(unit: UnitOfWork, tokens: Collection[str]) -> set[str]:
     return set(unit.sql.scalars(select(steps.c.lease_token).where(mine)))
 
 
-def reserve(
-    unit: UnitOfWork, lease: Lease, attempts: Sequence[Attempt], usd: float
-) -> OverBudget | Deferred | None:
-    """Free the last attempt's reservation, and make the next one's. It ends with the lease."""
-    monthly_budget = lock_budget(unit.sql, lease.owner)
-    if (run := unit.lock_run(lease.run_id)) is None:
-        return Deferred(0)
-    record_attempts(unit, run, [(lease.step_id, attempts)])
+def reserve(unit: UnitOfWork, asked: Sequence[StepQuote]) -> list[Grant]:
+    """Store the attempts so far of some steps of one run, and reserve for their next ones."""
+    first = asked[0].lease
+    monthly_budget = lock_budget(unit.sql, first.owner)
+    if (run := unit.lock_run(first.run_id)) is None:
+        return [Deferred(0)] * len(asked)
+    record_attempts(unit, run, [(each.lease, each.attempts) for each in asked])
 
-    freed = _key(lease) | {
-        "reserved_usd": 0.0,
-        "cursor": lease.cursor.model_dump(exclude_defaults=True),
-    }
-    if not unit.sql.execute(_UPDATE_LEASED, freed).rowcount:
-        return Deferred(0)
+    these = {"run": run.id, "ids": [each.lease.step_id for each in asked]}
+    tokens = set(unit.sql.scalars(_TOKENS, these))
+    held = [each for each in asked if each.lease.token in tokens]
+    for lease, attempts, _ in held:
+        if attempts:
+            cursor = lease.cursor.model_dump(exclude_defaults=True)
+            unit.sql.execute(_UPDATE_LEASED, _key(lease) | {"cursor": cursor})
 
-    refusal = check_budgets(unit.sql, run, monthly_budget, usd)
-    if usd and not refusal:
-        unit.sql.execute(_UPDATE_LEASED, _key(lease) | {"reserved_usd": usd})
-    return refusal
+    budgets = budgets_of(unit.sql, run, monthly_budget)
+    # A council's members must all answer in time, so they share a small budget. A plan's can wait.
+    shares_budget = budgets and run.interactive and run.steps_total > 1
+    side_by_side = unit.sql.scalar(_RUNNABLE, {"run": run.id}) if shares_budget else 1
+    grants = grant(budgets, [each.quote for each in held], side_by_side or 1)
+    by_token = {}
+    reservations = []
+    for (lease, _, _), granted in zip(held, grants, strict=True):
+        by_token[lease.token] = granted
+        if isinstance(granted, Quote) and granted.usd:
+            reservations.append(_reservation(lease, granted))
+    hold(unit.sql, reservations)
+    return [by_token.get(each.lease.token, Deferred(0)) for each in asked]
+
+
+def _reservation(lease: Lease, quote: Quote) -> Reservation:
+    return Reservation(
+        id=lease.token,
+        owner=lease.owner,
+        model=quote.model,
+        usd=quote.usd,
+        run_id=lease.run_id,
+        step_id=lease.step_id,
+        input_tokens=quote.input_tokens,
+        output_tokens=quote.max_tokens,
+    )
 
 
 def complete(unit: UnitOfWork, completions: Sequence[StepCompletion]) -> list[bool]:
     """Store the results of some steps of one run, but none whose lease has passed to another."""
     if (run := unit.lock_run(completions[0].lease.run_id)) is None:
         return [False] * len(completions)
-    record_attempts(unit, run, [(lease.step_id, attempts) for lease, attempts, _ in completions])
+    record_attempts(unit, run, [(lease, attempts) for lease, attempts, _ in completions])
     ends = [(lease.step_id, lease.token, outcome) for lease, _, outcome in completions]
     stored = settle(unit, run, ends)
     for each in compress(completions, stored):
@@ -143,7 +185,7 @@ def _requeue(
 ) -> bool:
     if (run := unit.lock_run(lease.run_id)) is None:
         return False
-    record_attempts(unit, run, [(lease.step_id, attempts)])
+    record_attempts(unit, run, [(lease, attempts)])
 
     queued = UNCLAIMED | {
         "status": "queued",

@@ -21,6 +21,7 @@ from modelyard.domain.runs import (
     SubmitOptions,
 )
 from modelyard.engine.graph import layers
+from modelyard.engine.lost_calls import await_costs_of
 from modelyard.engine.queries import attempts_by_step
 from modelyard.engine.rows import (
     RUN_COLUMNS,
@@ -182,6 +183,7 @@ def discard(unit: UnitOfWork, run_id: str) -> None:
 
 def stop(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | None) -> None:
     """End a locked run now. Workers abort their calls when they find their leases gone."""
+    await_costs_of(unit, run)
     unit.sql.execute(
         update(steps)
         .where(steps.c.run_id == run.id, steps.c.status.in_(UNSETTLED))
@@ -278,7 +280,6 @@ def _add_steps(
             "after_any": spec.after_any,
             "times_sent": 1,
             "lost_leases": 0,
-            "reserved_usd": 0.0,
             "title": spec.title,
             "needs": list(spec.needs),
             "dependents": dependents[spec.id],

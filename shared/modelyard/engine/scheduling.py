@@ -25,7 +25,7 @@ from modelyard.storage.tables import phases, steps
 REPUBLISH_AFTER_S = 3.0
 CALLBACK_GRACE_S = 5.0
 
-UNCLAIMED = frozendict(lease_token=None, due_at=None, reserved_usd=0.0)
+UNCLAIMED = frozendict(lease_token=None, due_at=None)
 HAS_LEASE = steps.c.lease_token == bindparam("token")
 
 _IN_WINDOW = (

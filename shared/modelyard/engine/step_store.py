@@ -3,12 +3,15 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeGuard
 
+from modelyard.accounting.budgets import Grant
+from modelyard.accounting.quotes import Quote
 from modelyard.dispatch.base import StepMessage
-from modelyard.domain.calls import Attempt, Deferred, OverBudget
+from modelyard.domain.calls import Attempt
 from modelyard.domain.runs import Lease
 from modelyard.engine import claims, leases, lifecycle
+from modelyard.engine.batcher import WriteBatcher
 from modelyard.engine.claims import Claim, ClaimResult
-from modelyard.engine.leases import StepCompletion
+from modelyard.engine.leases import StepCompletion, StepQuote
 from modelyard.engine.unit_of_work import Transactions, UnitOfWork, priority_of
 from modelyard.engine.workflow import ClaimedCall, NextCall
 from modelyard.storage.database import retry_on_outage
@@ -24,6 +27,7 @@ class StepStore:
         self._transactions = transactions
         self._holder = holder
         self._is_closed = False
+        self._quotes = WriteBatcher(self._reserve_all)
 
     def close(self) -> None:
         """Stop retrying the writes that the database refuses, so that the process can end."""
@@ -50,11 +54,9 @@ class StepStore:
             lambda unit: leases.renew(unit, tokens), "maintenance", durable=False
         )
 
-    async def reserve(
-        self, lease: Lease, attempts: Sequence[Attempt], usd: float
-    ) -> OverBudget | Deferred | None:
-        """Store the attempts so far, and reserve the next one's cost. None lets it go ahead."""
-        return await self._write(lease, lambda unit: leases.reserve(unit, lease, attempts, usd))
+    async def reserve(self, lease: Lease, attempts: Sequence[Attempt], quote: Quote) -> Grant:
+        """Store the attempts so far, and reserve the next one's cost."""
+        return await self._quotes.add(lease.run_id, StepQuote(lease, attempts, quote))
 
     async def note_progress(self, lease: Lease, lines: Sequence[str]) -> None:
         await self._transactions.run(
@@ -84,6 +86,9 @@ class StepStore:
         return await self._transactions.run(
             lambda unit: lifecycle.close_phase(unit, run_id, phase_id, "callback"), "bulk"
         )
+
+    async def _reserve_all(self, asked: Sequence[StepQuote]) -> list[Grant]:
+        return await self._write(asked[0].lease, lambda unit: leases.reserve(unit, asked))
 
     async def _write[T](self, lease: Lease, work: Callable[[UnitOfWork], T]) -> T:
         """Write for a lease, and wait out an outage or a full disk: the work has been paid for."""

@@ -59,8 +59,8 @@ class ProviderPool:
 
     def adapter_for(self, rung: Rung, context: CallContext) -> tuple[ModelAdapter, Rung]:
         """The adapter for a rung that is served here, and the rung with its model's real id."""
+        timeouts = self._catalog.timeouts
         if agent := self.machine.clis.get(rung.provider):
-            timeouts = self._catalog.timeouts
             default_limit_s = timeouts.cli_s if context.interactive else timeouts.cli_job_s
             return AgentRunner(agent, self.machine, context.call, default_limit_s), rung
         if rung.provider == LOCAL and self.local:
@@ -68,7 +68,9 @@ class ProviderPool:
             rung = Rung(LOCAL, self.local.model_for(rung.model) or rung.model)
         else:
             endpoint = self.endpoints[rung.provider]
-        return OpenAIChatAdapter(self.transport, endpoint), rung
+        # A call that has a time limit of its own is ended by that, which comes just before this.
+        deadline_s = max(timeouts.attempt_s, (context.call.timeout_s or -1) + 1)
+        return OpenAIChatAdapter(self.transport, endpoint, deadline_s), rung
 
     def _is_chosen(self, provider: str) -> bool:
         return self._chosen is None or provider in self._chosen

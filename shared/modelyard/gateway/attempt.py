@@ -5,12 +5,13 @@ import math
 import time
 from collections.abc import Awaitable
 
-from modelyard.accounting.prices import BYTES_PER_TOKEN, cost_of
+from modelyard.accounting.prices import cost_of, highest_cost
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.calls import Attempt
 from modelyard.domain.messages import Completion, TokenUsage
 from modelyard.domain.repos import MergeConflict
 from modelyard.gateway.context import AttemptRequest, CallContext
+from modelyard.gateway.estimates import highest_usage, usual_usage
 from modelyard.providers import failures
 from modelyard.providers.base import ModelRequest, ProgressSink
 
@@ -25,13 +26,22 @@ async def make_attempt(
     sink = ProgressSink(context.ledger.note_progress)
 
     def record(
-        outcome: str, error: str | None, reported: TokenUsage | None, generated: str | None
+        outcome: str,
+        error: str | None,
+        reported: TokenUsage | None,
+        *,
+        has_stopped: bool = False,
+        text: str = "",
     ) -> None:
-        """Record the attempt, with the usage `reported` or else one estimated from `generated`.
-
-        With neither, it costs nothing.
-        """
-        usage = reported or (_NO_USAGE if generated is None else _estimate(request, generated))
+        """Record the attempt, with the usage `reported` or else with an estimate."""
+        took_s = time.monotonic() - started_clock
+        if usage := reported:
+            cost_usd = cost_of(catalog, request.rung, usage)
+        else:
+            generated = sink.generated or text
+            usage, cost_usd = _estimate(
+                catalog, request, generated, took_s if has_stopped else None
+            )
         context.ledger.record(
             Attempt(
                 id=attempt_id,
@@ -41,11 +51,11 @@ async def make_attempt(
                 error=error,
                 worker=worker,
                 started_at=started_at,
-                latency_ms=round((time.monotonic() - started_clock) * 1000),
+                latency_ms=round(took_s * 1000),
                 input_tokens=usage.input_tokens,
                 output_tokens=usage.output_tokens,
-                cost_usd=cost_of(catalog, request.rung, usage),
-                estimated=reported is None and generated is not None,
+                cost_usd=cost_usd,
+                estimated=reported is None,
                 cached_tokens=usage.cached_tokens,
                 cost_reported=usage.cost_usd is not None,
                 thread=sink.thread,
@@ -55,35 +65,38 @@ async def make_attempt(
     try:
         completion = await _send(context, request, sink)
     except failures.ProviderFailure as failure:
-        billable = request.generated or ("" if failure.may_be_billed else None)
-        record(failure.outcome, str(failure), failure.usage, billable)
+        # A provider that gave up by itself has stopped, whether or not it was streaming.
+        gave_up = isinstance(failure, failures.ProviderUnavailable | failures.ConnectionFailed)
+        has_stopped = gave_up or sink.is_in_mid_stream
+        record(failure.outcome, str(failure), _reported(failure, sink), has_stopped=has_stopped)
         raise
     except MergeConflict:  # it was met before any call
         raise
     except BaseException as error:
         # Our own bug too: the call may have been paid for, and recording it ends its reservation.
         outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "crashed"
-        record(outcome, None, None, request.generated)
+        record(outcome, None, sink.final_usage, has_stopped=sink.is_in_mid_stream)
         raise
 
     request.rung = request.rung.with_model(completion.model)
-    generated = None if completion.usage else request.generated or completion.text
-    record("ok", None, completion.usage, generated)
+    record("ok", None, completion.usage, text="" if completion.usage else completion.text)
     return completion
 
 
 def _send(
     context: CallContext, request: AttemptRequest, sink: ProgressSink
 ) -> Awaitable[Completion]:
-    adapter, rung, effort = request.adapter, request.rung, request.effort
-    if request.passthrough:
-        request.passthrough.start_attempt()
-        sending = adapter.forward(request.passthrough, rung, effort, sink)
-    else:
-        messages = request.prompt.messages()
-        sending = adapter.complete(
-            ModelRequest(rung, messages, context.call.max_tokens, effort), sink
-        )
+    adapter, passthrough = request.adapter, request.passthrough
+    asked = ModelRequest(
+        request.rung,
+        () if passthrough else request.prompt.messages(),
+        request.max_tokens,
+        request.effort,
+        renames_limit=request.renames_limit,
+    )
+    sending = (
+        adapter.forward(passthrough, asked, sink) if passthrough else adapter.complete(asked, sink)
+    )
     limit_s = min(context.time_left_s, adapter.time_limit_s)
     return sending if limit_s == math.inf else _within(limit_s, sending)
 
@@ -96,8 +109,23 @@ async def _within(limit_s: float, sending: Awaitable[Completion]) -> Completion:
         raise failures.OutOfTime(f"no answer within the {limit_s:.4g} s allowed") from None
 
 
-def _estimate(request: AttemptRequest, generated: str) -> TokenUsage:
-    return TokenUsage(
-        input_tokens=math.ceil(request.byte_count() / BYTES_PER_TOKEN),
-        output_tokens=math.ceil(len(generated.encode()) / BYTES_PER_TOKEN),
+def _reported(failure: failures.ProviderFailure, sink: ProgressSink) -> TokenUsage | None:
+    """A failed attempt's usage. None means that it may be billed, and must be estimated."""
+    # Some providers report a running total, which is stale if their stream breaks off.
+    is_stale = isinstance(failure, failures.BrokenReply) and sink.is_in_mid_stream
+    if not is_stale and (usage := failure.usage or sink.final_usage):
+        return usage
+    failed_at_work = sink.was_accepted and isinstance(
+        failure, failures.ProviderUnavailable | failures.Refused
     )
+    return None if failure.may_be_billed or failed_at_work or sink.generated else _NO_USAGE
+
+
+def _estimate(
+    catalog: Catalog, request: AttemptRequest, generated: str, stopped_after_s: float | None
+) -> tuple[TokenUsage, float | None]:
+    """An estimated usage and its cost. Where there is a price, it errs high."""
+    speed = catalog.providers[request.rung.provider].max_tokens_per_s
+    highest = highest_usage(request, generated, stopped_after_s, speed)
+    cost_usd = highest_cost(catalog, request.rung, highest)
+    return highest if cost_usd else usual_usage(request, generated), cost_usd

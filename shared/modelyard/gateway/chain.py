@@ -5,9 +5,9 @@ import itertools
 import random
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from modelyard.accounting.prices import largest_cost
+from modelyard.accounting.quotes import Quote
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.calls import (
     Answered,
@@ -25,6 +25,7 @@ from modelyard.domain.rungs import CALLER, Rung
 from modelyard.gateway.admission import AdmissionControl, Health, Permit, health_after
 from modelyard.gateway.attempt import make_attempt
 from modelyard.gateway.context import AdapterPool, AttemptRequest, CallContext
+from modelyard.gateway.token_limits import first_limit, lower_limit, quote_for, raise_limit
 from modelyard.providers import failures
 from modelyard.providers.failures import ProviderFailure
 from modelyard.workers.placement import find_elsewhere
@@ -34,6 +35,8 @@ from modelyard.workers.registry import Unserved, WorkerRegistry
 _LONGEST_WAIT_IN_PLACE_S = 1.0
 _POLL_S = 0.05
 _LONGEST_BACKOFF_S = 5.0
+# How many of those waits for a free slot somebody sits through before the other rungs are tried.
+_WAITS_FOR_A_SLOT = 10
 
 # An attempt's id is a prefix and a count, because a random one would cost a call to the kernel.
 _ATTEMPT_ID_PREFIX = secrets.token_hex(10)
@@ -44,6 +47,10 @@ class _NextRung(Exception):
     """Raised to move on to the next rung. The message says why."""
 
 
+class _Postponed(Exception):
+    """Raised once a busy rung has been moved behind the others."""
+
+
 @dataclass(frozen=True)
 class Gateway:
     """Takes a call down its chain, with admission, budgets, retries and fallback."""
@@ -52,14 +59,22 @@ class Gateway:
     pool: AdapterPool
     registry: WorkerRegistry
     admission: AdmissionControl
+    # The models that have answered once their token limit was sent under its other name.
+    _renamed_limits: set[Rung] = field(default_factory=set)
 
     async def run(self, context: CallContext) -> CallOutcome:
         """Try the rungs from the context's cursor on, until the call ends or is deferred."""
         cursor = context.cursor
         while cursor.rungs and cursor.rungs[0].provider != CALLER:
             try:
-                return await self._try_rung(context, cursor.rungs[0])
+                outcome = await self._try_rung(context, cursor.rungs[0])
+                # If more tokens cannot be had, the answer that ran out is better than none.
+                return cursor.cut_short or outcome if isinstance(outcome, OverBudget) else outcome
+            except _Postponed:
+                pass
             except _NextRung as reason:
+                if cursor.cut_short:
+                    return cursor.cut_short
                 cursor.skip(str(reason))
             except MergeConflict as conflict:
                 return Conflicted(str(conflict), conflict.facts)
@@ -81,14 +96,20 @@ class Gateway:
 
         adapter, rung = self.pool.adapter_for(wanted, context)
         request = AttemptRequest(
-            adapter, rung, context.prompt, context.call.effort, context.passthrough
+            adapter,
+            rung,
+            context.prompt,
+            context.call.effort,
+            context.passthrough,
+            wanted_tokens=first_limit(context),
+            renames_limit=rung in self._renamed_limits,
         )
         while True:
             if context.time_left_s <= 0:
                 context.cursor.met_a_failure = True
                 raise _NextRung("the time ran out")
             attempt_id = f"{_ATTEMPT_ID_PREFIX}{next(_ATTEMPT_COUNTER):x}"
-            permit = Permit.for_rung(self.catalog, request.rung, me, attempt_id)
+            permit = Permit.for_rung(self.catalog, request.rung, me, attempt_id, context.owner)
             if deferred := await self._admit(context, permit):
                 return deferred
             if outcome := await self._try_once(context, request, permit):
@@ -113,6 +134,8 @@ class Gateway:
             if decision == "open":
                 context.cursor.met_a_failure = True
                 raise _NextRung(f"{permit.breaker_key} keeps failing, so its breaker is open")
+            if wait_s > _LONGEST_WAIT_IN_PLACE_S or context.cursor.throttles >= _WAITS_FOR_A_SLOT:
+                _postpone_if_interactive(context)
             if wait_s >= context.time_left_s:
                 context.cursor.met_a_failure = True
                 raise _NextRung(f"{permit.limit_key} is rate limited for longer than the time left")
@@ -134,13 +157,15 @@ class Gateway:
                 self.catalog, self.pool.info.name, context, request, permit.id
             )
             health = "good"
-            return _answered(context, request, completion)
+            if request.renames_limit:
+                self._renamed_limits.add(request.rung)
+            return _answer_or_retry(context, request, completion)
         except ProviderFailure as failure:
             # Another answer cannot follow half of one.
             if context.passthrough and context.passthrough.has_begun:
                 health = health_after(failure)
                 return ChainExhausted(_reason(request, failure))
-            if not context.call.edits_in_place and _adjust(request, failure):
+            if not context.call.edits_in_place and self._adjust(context, request, failure):
                 return None
 
             wait_s = self._retry_wait(context.call, failure)
@@ -156,9 +181,31 @@ class Gateway:
 
         context.cursor.retries += 1
         if wait_s > _LONGEST_WAIT_IN_PLACE_S:
+            _postpone_if_interactive(context)
             return Deferred(wait_s)
         await asyncio.sleep(wait_s)
         return None
+
+    def _adjust(
+        self, context: CallContext, request: AttemptRequest, failure: ProviderFailure
+    ) -> bool:
+        """Change a rejected request so that the same rung may take it, if there is a way."""
+        match failure:
+            case failures.EffortUnsupported() if request.effort:
+                request.effort = None  # Copilot and Ollama refuse it for models that do not reason
+                return True
+            case failures.PromptTooLong() if shorter := request.prompt.shortened():
+                request.prompt = shorter
+                return True
+            case failures.LimitMisnamed() if request.max_tokens and not request.renames_limit:
+                request.renames_limit = True
+                return True
+            case failures.LimitTooHigh():
+                return lower_limit(request, failure)
+            case failures.RanOut():
+                return raise_limit(context, request)
+            case _:
+                return False
 
     def _retry_wait(self, call: Call, failure: ProviderFailure) -> float | None:
         """The seconds to wait before the same rung is tried again, or None if it is not to be."""
@@ -172,18 +219,43 @@ class Gateway:
 
     async def _reserve(self, context: CallContext, request: AttemptRequest) -> CallOutcome | None:
         """Reserve the attempt's largest possible cost. None lets it go ahead."""
-        usd: float | None = 0.0
-        if context.ledger.capped:
-            size = request.byte_count()
-            usd = largest_cost(self.catalog, request.rung, size, context.call.max_tokens)
-        if usd is None:
-            context.cursor.met_an_unknown_price = True
-            raise _NextRung(
-                f"{request.rung} has no known price, so it cannot be held to a budget: "
-                f'add [prices."{request.rung}"] to the config file'
+        ledger = context.ledger
+        if (quote := quote_for(self.catalog, context, request)) is None:
+            if ledger.capped:
+                context.cursor.met_an_unknown_price = True
+                raise _NextRung(
+                    f"{request.rung} has no known price, so it cannot be held to a budget: "
+                    f'add [prices."{request.rung}"] to the config file'
+                )
+            quote = Quote.free(str(request.rung), request.wanted_tokens)
+
+        granted = await ledger.reserve(quote)
+        if not isinstance(granted, Quote):
+            return (
+                _backed_off(context, granted.wait_s) if isinstance(granted, Deferred) else granted
             )
-        refusal = await context.ledger.reserve(usd)
-        return _backed_off(context, refusal.wait_s) if isinstance(refusal, Deferred) else refusal
+        # A budget cannot be held without a limit, so a call that has none is given the quote's.
+        needs_limit = request.wanted_tokens or granted != quote or (ledger.capped and granted.usd)
+        request.max_tokens = granted.max_tokens if needs_limit else 0
+        return None
+
+
+def _postpone_if_interactive(context: CallContext) -> None:
+    """Spare somebody who is waiting a long wait, by trying the other rungs first."""
+    if context.interactive and context.cursor.postpone():
+        raise _Postponed
+
+
+def _answer_or_retry(
+    context: CallContext, request: AttemptRequest, completion: Completion
+) -> Answered | None:
+    """The answer, or None if it ran out of tokens and is to be asked for again with more."""
+    answered = _answered(context, request, completion)
+    # A chat's caller sees the finish reason, and may have had the text already.
+    if completion.cut_short and not context.passthrough and raise_limit(context, request):
+        context.cursor.cut_short = answered
+        return None
+    return answered
 
 
 def _answered(context: CallContext, request: AttemptRequest, completion: Completion) -> Answered:
@@ -194,6 +266,8 @@ def _answered(context: CallContext, request: AttemptRequest, completion: Complet
     ]
     if context.call.location and not request.adapter.sees_repo:
         notes.append(f"{request.rung} could not see the repository, only the text it was sent.")
+    if completion.cut_short and request.max_tokens < request.wanted_tokens:
+        notes.append(f"The budget lowered the token limit to {request.max_tokens:,}.")
     return Answered(
         str(request.rung), completion.text, completion.cut_short, notes, completion.details
     )
@@ -201,17 +275,6 @@ def _answered(context: CallContext, request: AttemptRequest, completion: Complet
 
 def _reason(request: AttemptRequest, failure: ProviderFailure) -> str:
     return f"{str(request.rung).removesuffix(':')}: {failure}"
-
-
-def _adjust(request: AttemptRequest, failure: ProviderFailure) -> bool:
-    """Change a rejected request so that the same rung may take it, if there is a way."""
-    if isinstance(failure, failures.EffortUnsupported) and request.effort:
-        request.effort = None  # Copilot and Ollama refuse it for models that do not reason
-        return True
-    if isinstance(failure, failures.PromptTooLong) and (shorter := request.prompt.shortened()):
-        request.prompt = shorter
-        return True
-    return False
 
 
 def _backed_off(context: CallContext, wait_s: float) -> Deferred:

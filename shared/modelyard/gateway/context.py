@@ -1,6 +1,7 @@
 """What the chain loop works with: a call's context, one attempt's request, and the adapters."""
 
 import math
+import sys
 import time
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -42,21 +43,28 @@ class CallContext:
 
 @dataclass(slots=True)
 class AttemptRequest:
-    """What is sent to one rung. A rejection may change the prompt or the effort for a retry."""
+    """What is sent to one rung. A rejection may change the prompt, effort or limit for a retry."""
 
     adapter: ModelAdapter
     rung: Rung
     prompt: Prompt
     effort: Effort | None
     passthrough: Passthrough | None
+    # The token limit that is asked for, and the one that is sent, which a budget may have lowered.
+    wanted_tokens: int
+    max_tokens: int = 0
+    # The highest limit that the provider has not refused.
+    ceiling: int = sys.maxsize
+    renames_limit: bool = False
 
     @property
-    def generated(self) -> str:
-        """What a reply that is being passed through has held so far."""
-        return self.passthrough.generated if self.passthrough else ""
+    def copies(self) -> int:
+        """How many replies are asked for. Each may be billed as a call of its own."""
+        return self.passthrough.copies if self.passthrough else 1
 
-    def byte_count(self) -> int:
-        return (self.passthrough or self.prompt).byte_count()
+    def most_input_tokens(self) -> int:
+        # No tokenizer makes more than one token of a byte.
+        return self.passthrough.most_input_tokens if self.passthrough else self.prompt.byte_count()
 
 
 class AdapterPool(Protocol):

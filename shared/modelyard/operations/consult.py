@@ -10,7 +10,7 @@ from modelyard.base.errors import InvalidRequest
 from modelyard.base.text import paragraphs
 from modelyard.base.validation import ModelName, Strict, Text, check_size
 from modelyard.domain.callers import Caller
-from modelyard.domain.calls import Call
+from modelyard.domain.calls import LEAST_MAX_TOKENS, Call
 from modelyard.domain.messages import Message, Prompt
 from modelyard.domain.repos import AgentOptions
 from modelyard.domain.rungs import CALLER, CODEX, Effort, Rung
@@ -136,7 +136,6 @@ class Preset:
     """
 
     target: str
-    max_tokens: int = 4096
     effort: Effort | None = None
     role: str | None = None
     role_without_intent: str | None = None
@@ -158,8 +157,6 @@ class Preset:
         route = context.router.route(question.prompt, conditions, model=model, agent=self.role)
         if not (self.role or route.intent):
             route = route.model_copy(update={"agent": self.role_without_intent})
-        level = context.catalog.level(question.effort)
-        max_tokens = level.max_tokens if question.effort else self.max_tokens
         return await _start(
             context,
             caller,
@@ -168,7 +165,6 @@ class Preset:
             conversation,
             route,
             conditions,
-            max_tokens,
             self.reminder,
         )
 
@@ -206,10 +202,7 @@ async def consult(context: SubmitContext, caller: Caller, request: ConsultReques
     decided = _route_with(
         context, request.prompt, request, conditions, request.model or conversation.model
     )
-    max_tokens = context.catalog.level(request.effort).max_tokens
-    return await _start(
-        context, caller, request, options, conversation, decided, conditions, max_tokens
-    )
+    return await _start(context, caller, request, options, conversation, decided, conditions)
 
 
 @dataclass(frozen=True)
@@ -273,11 +266,12 @@ async def _start(
     conversation: _Conversation,
     route: Route,
     conditions: RoutingConditions,
-    default_max_tokens: int,
     reminder: str = "",
 ) -> RunRef:
     text = paragraphs(question.context_text, question.prompt)
-    call = context.router.call_for(route, text, question.max_tokens or default_max_tokens)
+    max_tokens = question.max_tokens or context.catalog.level(conditions.effort).max_tokens
+    call = context.router.call_for(route, text, max_tokens)
+    call.limit_is_fixed = question.max_tokens is not None
     call.system = paragraphs(call.system, reminder)
     call.history = conversation.history
     call.effort = conditions.effort
@@ -287,7 +281,7 @@ async def _start(
     check_size(size, "the conversation" if call.history else "the prompt with its context")
     first = Rung.parse(route.first_available or CALLER)
     if caller.monthly_budget_usd is not None and first.provider != CALLER:
-        usd = largest_cost(context.catalog, first, size, call.max_tokens)
+        usd = largest_cost(context.catalog, first, size, min(max_tokens, LEAST_MAX_TOKENS))
         await context.users.check_can_spend(caller, usd or 0.0)
 
     run = consult_spec(question.prompt, route, call, local_only=conversation.local_only)

@@ -45,7 +45,7 @@ PRESETS: list[Operation[Any, RunRef]] = [
         effect="edits" if request is CodexQuestion else "spends", if_abandoned="cancel",
     )
     for preset, request, description in [
-        (Preset("gemini-pro", 8192, role="researcher"), Question,
+        (Preset("gemini-pro", role="researcher"), Question,
          "Ask Gemini Pro: research, comparisons, long documents."),
         (Preset("gemini-flash", role="doc-writer"), Question,
          "Ask Gemini Flash: documentation, quick answers."),
@@ -53,7 +53,7 @@ PRESETS: list[Operation[Any, RunRef]] = [
          QuestionWithModel,
          "Ask through OpenRouter. model: deepseek (default), deepseek-coder, qwen, glm, minimax "
          "or vendor/name."),
-        (Preset("glm", 8192, effort="high", role_without_intent="code-reviewer",
+        (Preset("glm", effort="high", role_without_intent="code-reviewer",
                 reminder="You have no tools. Do not try to run commands, or claim that you did."),
          Question,
          "Ask GLM: code review, security."),

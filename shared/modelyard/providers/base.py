@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol
 
-from modelyard.domain.messages import Completion, Message, ToolSpec
+from modelyard.domain.messages import Completion, Message, TokenUsage, ToolSpec
 from modelyard.domain.rungs import Effort, Rung
 from modelyard.providers.passthrough import Passthrough
 
@@ -16,9 +17,25 @@ class ModelRequest:
 
     rung: Rung
     messages: Sequence[Message]
+    # 0 sends no limit.
     max_tokens: int
     effort: Effort | None = None
     tools: Sequence[ToolSpec] = ()
+    # Whether the limit goes under the protocol's other name for it, not the provider's usual one.
+    renames_limit: bool = False
+
+
+class ReplySoFar(Protocol):
+    """A reply that is being read."""
+
+    streamed: bool
+    usage: TokenUsage | None
+
+    @property
+    def generated(self) -> str: ...
+
+    @property
+    def is_finished(self) -> bool: ...
 
 
 @dataclass(slots=True)
@@ -28,6 +45,26 @@ class ProgressSink:
     on_progress: Callable[[str], None]
     # An agent CLI's conversation, which is then known even if the attempt fails.
     thread: str | None = None
+    # The rest is for working out what an attempt that ends early has cost.
+    asks_for_stream: bool = False
+    # Whether the provider took the request on, whatever came of it.
+    was_accepted: bool = False
+    reply: ReplySoFar | None = None
+
+    @property
+    def generated(self) -> str:
+        return self.reply.generated if self.reply else ""
+
+    @property
+    def is_in_mid_stream(self) -> bool:
+        """Whether closing the connection now would stop the provider before the reply's end."""
+        if self.reply is None:
+            return self.asks_for_stream
+        return self.reply.streamed and not self.reply.is_finished
+
+    @property
+    def final_usage(self) -> TokenUsage | None:
+        return self.reply.usage if self.reply and self.reply.is_finished else None
 
 
 class ModelAdapter(ABC):
@@ -45,13 +82,14 @@ class ModelAdapter(ABC):
     async def complete(self, request: ModelRequest, sink: ProgressSink) -> Completion: ...
 
     async def forward(
-        self, passthrough: Passthrough, rung: Rung, effort: Effort | None, sink: ProgressSink
+        self, passthrough: Passthrough, request: ModelRequest, sink: ProgressSink
     ) -> Completion:
         """Answer a caller's own request, by translating it and its reply.
 
-        An adapter that speaks the caller's protocol overrides this, to pass the bytes through.
+        `request` has no messages. An adapter that speaks the caller's protocol overrides this, to
+        pass the bytes through.
         """
-        request = ModelRequest(rung, passthrough.text_messages(), max_tokens=0, effort=effort)
-        completion = await self.complete(request, sink)
-        await passthrough.reply_with(rung.with_model(completion.model), completion)
+        translated = replace(request, messages=passthrough.text_messages())
+        completion = await self.complete(translated, sink)
+        await passthrough.reply_with(request.rung.with_model(completion.model), completion)
         return completion

@@ -86,11 +86,16 @@ class HttpTransport:
             await session.close()
 
     async def post(
-        self, endpoint: Endpoint, path: str, body: Json, read: ResponseReader[Completion]
+        self,
+        endpoint: Endpoint,
+        path: str,
+        body: Json,
+        read: ResponseReader[Completion],
+        deadline_s: float,
     ) -> Completion:
         """Make one attempt. Raises a `ProviderFailure`, whose text never holds the key."""
         try:
-            return await self.fetch(endpoint, path, self._timeouts.attempt_s, read, to_json(body))
+            return await self.fetch(endpoint, path, deadline_s, read, to_json(body))
         except ErrorReply as reply:
             raise _fit_to_show(reply.classify(body), endpoint) from None
         except failures.ProviderFailure as failure:

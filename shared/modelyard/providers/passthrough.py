@@ -1,7 +1,11 @@
 """Pass a caller's own chat request to a provider, and the reply's bytes back unchanged."""
 
+import asyncio
 import json
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cached_property
 
 import aiohttp
 from pydantic_core import to_json
@@ -11,15 +15,18 @@ from modelyard.domain.messages import Completion, Message
 from modelyard.domain.rungs import Rung
 from modelyard.providers import failures
 from modelyard.providers.http import Endpoint, check_reply_size, read_body
-from modelyard.providers.openai_codec import decode_text_messages, encode_reply, parts_of, text_of
+from modelyard.providers.openai_codec import decode_text_messages, encode_reply, text_of
 from modelyard.providers.openai_replies import ResponseParser
+from modelyard.providers.openai_size import most_input_tokens
 from modelyard.providers.sse import EventSplitter, as_event
 
 # Given the rung that is answering, and some whole events of its stream.
 StreamSink = Callable[[str, bytes], Awaitable[None]]
 
-# Its bytes say nothing of an image's tokens. This is above what providers count for one.
-_TOKENS_PER_IMAGE = 6000
+STALLED = "the caller did not read its stream in time"
+# How long in all a stream may wait for its caller while it holds one of a provider's few slots.
+_STALL_WITH_A_SLOT_S = 5.0
+_USAGE_WAIT_S = 2.0
 
 
 class Passthrough:
@@ -33,22 +40,15 @@ class Passthrough:
         self.has_begun = False
         self.is_waiting_for_caller = False
         self._sink = sink
-        self._parser: ResponseParser | None = None
         self._wants_usage = bool(sink and (body.get("stream_options") or {}).get("include_usage"))
 
     @property
-    def generated(self) -> str:
-        """All that the provider has generated in the present attempt."""
-        return self._parser.generated if self._parser else ""
+    def copies(self) -> int:
+        return self.body.get("n") or 1
 
-    def start_attempt(self) -> None:
-        self._parser = None
-
-    def byte_count(self) -> int:
-        """The request's size, which is no less than its number of tokens."""
-        images = [part for part in parts_of(self.body) if part.get("type") == "image_url"]
-        image_bytes = sum(len(to_json(image)) for image in images)
-        return len(to_json(self.body)) - image_bytes + len(images) * _TOKENS_PER_IMAGE
+    @cached_property
+    def most_input_tokens(self) -> int:
+        return most_input_tokens(self.body)
 
     def text_messages(self) -> list[Message]:
         return decode_text_messages(self.body)
@@ -72,12 +72,13 @@ class Passthrough:
         await self._pass_whole(rung, to_json(encode_reply(rung, completion)))
 
     async def read_reply(
-        self, endpoint: Endpoint, rung: Rung, response: aiohttp.ClientResponse
+        self,
+        endpoint: Endpoint,
+        rung: Rung,
+        parser: ResponseParser,
+        response: aiohttp.ClientResponse,
     ) -> Completion:
         """Check a provider's response, and pass it to the caller."""
-        parser = self._parser = ResponseParser(
-            response.status, response.headers, endpoint.provider.error_codes, text_only=False
-        )
         if parser.streamed and self.streams:
             await self._pass_stream(endpoint, str(rung), parser, response)
             completion = parser.finish()
@@ -99,22 +100,27 @@ class Passthrough:
         response: aiohttp.ClientResponse,
     ) -> None:
         """Pass events on, from the first content: until then another rung can take over."""
-        splitter = EventSplitter()
+        events = _EventReader(response)
         unsent: list[bytes] = []
-        size = 0
-        is_over = False
-        while not is_over:
-            chunk = await response.content.readany()
-            size += len(chunk)
-            check_reply_size(size)
-            is_over = response.content.at_eof()
-            for event in splitter.feed(chunk + b"\n\n" if is_over else chunk):
-                kind = parser.parse_event(event)
-                if kind == "part" or (kind == "usage" and self._wants_usage):
-                    unsent.append(event)
-            if unsent and parser.has_content:
-                await self.deliver(rung, endpoint.redact(b"\n\n".join([*unsent, b""])))
-                unsent.clear()
+        may_wait_s = _STALL_WITH_A_SLOT_S if endpoint.provider.max_concurrency else None
+        try:
+            while not events.is_over:
+                for event in await events.read():
+                    kind = parser.parse_event(event)
+                    if kind == "part" or (kind == "usage" and self._wants_usage):
+                        unsent.append(event)
+                if unsent and parser.has_content:
+                    delivery = self.deliver(rung, endpoint.redact(b"\n\n".join([*unsent, b""])))
+                    if may_wait_s is None:
+                        await delivery
+                    else:
+                        may_wait_s -= await _seconds_for(delivery, may_wait_s)
+                    unsent.clear()
+        except asyncio.CancelledError:
+            # Many clients leave at the last token, a moment before the usage arrives.
+            if parser.is_finished:
+                await _read_on_for_usage(events, parser)
+            raise
 
     async def _pass_whole(self, rung: Rung, reply: bytes) -> None:
         """Pass a whole reply on, as a stream of one chunk if the caller asked for a stream."""
@@ -134,3 +140,39 @@ class Passthrough:
 
     def _text_size(self) -> int:
         return sum(len(text_of(message)) for message in self.body["messages"])
+
+
+class _EventReader:
+    """Reads a response's events as they arrive, within the size limit of a reply."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.is_over = False
+        self._content = response.content
+        self._splitter = EventSplitter()
+        self._size = 0
+
+    async def read(self) -> list[bytes]:
+        chunk = await self._content.readany()
+        self._size += len(chunk)
+        check_reply_size(self._size)
+        self.is_over = self._content.at_eof()
+        return self._splitter.feed(chunk + b"\n\n" if self.is_over else chunk)
+
+
+async def _seconds_for(delivery: Awaitable[None], limit_s: float) -> float:
+    """Wait at most `limit_s` for the caller to take a delivery, and return how long it took."""
+    began_at = time.monotonic()
+    try:
+        async with asyncio.timeout(limit_s):
+            await delivery
+    except TimeoutError:
+        raise failures.OutOfTime(STALLED) from None
+    return time.monotonic() - began_at
+
+
+async def _read_on_for_usage(events: _EventReader, parser: ResponseParser) -> None:
+    with suppress(TimeoutError, aiohttp.ClientError, failures.ProviderFailure):
+        async with asyncio.timeout(_USAGE_WAIT_S):
+            while not events.is_over:
+                for event in await events.read():
+                    parser.parse_event(event)

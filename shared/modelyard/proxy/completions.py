@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from modelyard.accounting.ledgers import ChatLedger
 from modelyard.accounting.usage_buffer import UsageBuffer
-from modelyard.base.errors import BudgetExceeded, InvalidRequest
+from modelyard.base.errors import BudgetExceeded
 from modelyard.domain.callers import Caller
 from modelyard.domain.calls import Answered, Call, CallOutcome, ChainCursor, Deferred, OverBudget
 from modelyard.domain.messages import Prompt
@@ -18,6 +18,7 @@ from modelyard.providers.passthrough import Passthrough, StreamSink
 from modelyard.proxy.errors import CompletionFailed
 from modelyard.proxy.request import AUTO, ChatRequest
 from modelyard.proxy.routing import RoutedCall, route_chat
+from modelyard.proxy.surcharges import refuse_surcharges
 from modelyard.proxy.worker_proxy import WorkerProxy
 from modelyard.routing.router import Router
 
@@ -66,14 +67,12 @@ class Completions:
         """Serve a routed chat. With a `sink`, its reply is streamed there."""
         ledger = ChatLedger(self._usage, caller, request.max_cost_usd)
         passthrough = Passthrough(request.body, sink)
-        if ledger.capped and request.body.get("models"):
-            raise InvalidRequest(
-                "models lets the provider pick another model, whose price no budget could be held "
-                "to; drop it",
-                param="models",
+        if ledger.capped:
+            refuse_surcharges(self._router.catalog, call.chain, request.body)
+        if request.max_tokens:
+            call = call.model_copy(
+                update={"max_tokens": request.max_tokens, "limit_is_fixed": True}
             )
-        if ledger.capped or request.effort:
-            call = self._with_token_limit(request, call)
 
         context = CallContext(
             call=call,
@@ -93,17 +92,6 @@ class Completions:
         if isinstance(outcome, OverBudget):
             raise BudgetExceeded(outcome.reason)
         raise CompletionFailed(outcome.reason or "no model may take this request", ledger.attempts)
-
-    def _with_token_limit(self, request: ChatRequest, call: Call) -> Call:
-        """The call with its output limit. A request that has none is given its effort's limit.
-
-        An effort implies a limit, and a budget cannot be held without one.
-        """
-        if (limit := request.max_tokens) is None:
-            limit = self._router.catalog.level(request.effort or "xhigh").max_tokens
-            request.body.pop("max_completion_tokens", None)
-            request.body["max_tokens"] = limit
-        return call.model_copy(update={"max_tokens": limit * (request.body.get("n") or 1)})
 
     async def _in_this_process(self, context: CallContext, ledger: ChatLedger) -> CallOutcome:
         """Run the chain here, and wait out limits. It defers only for a rung served elsewhere."""

@@ -37,7 +37,8 @@ _ENOUGH_TO_ROUTE_BY = 80
 class ChatRequest:
     """A parsed chat request.
 
-    `body` is what goes to a provider: the caller's, less the fields that are Modelyard's own.
+    `body` is what goes to a provider: the caller's, less the fields that are Modelyard's own, and
+    less the token limit, which goes under the name that each provider takes.
     """
 
     body: dict[str, Any]
@@ -46,16 +47,11 @@ class ChatRequest:
     local_only: bool
     max_cost_usd: float | None
     needs: tuple[Ability, ...]
+    max_tokens: int | None
 
     @property
     def streams(self) -> bool:
         return bool(self.body.get("stream"))
-
-    @property
-    def max_tokens(self) -> int | None:
-        """The output limit, if any: the larger of its two fields, since providers heed either."""
-        limits = (self.body.get("max_tokens") or 0, self.body.get("max_completion_tokens") or 0)
-        return max(limits) or None
 
     def task(self) -> str:
         """The text to route by: the last user message, and earlier ones if that is short.
@@ -86,7 +82,8 @@ def parse_chat_request(raw: bytes) -> ChatRequest:
     model = _model(body)
     local_only = bool(body.pop("local_only", False))
     max_cost_usd = body.pop("max_cost_usd", None)
-    return ChatRequest(body, model, effort, local_only, max_cost_usd, _needs(body))
+    limit = max(body.pop("max_tokens", None) or 0, body.pop("max_completion_tokens", None) or 0)
+    return ChatRequest(body, model, effort, local_only, max_cost_usd, _needs(body), limit or None)
 
 
 def _model(body: dict[str, Any]) -> str:

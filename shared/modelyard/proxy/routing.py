@@ -58,7 +58,8 @@ def _call(
     chain = [rung for rung in dict.fromkeys(chain) if rung.provider != CALLER]
     if request.needs:
         chain = _able(router, request.needs, model, _with_local_ids(chain, conditions))
-    return Call(model=model, chain=chain, text="", max_tokens=0, effort=request.effort)
+    max_tokens = router.catalog.level(request.effort).max_tokens if request.effort else 0
+    return Call(model=model, chain=chain, text="", max_tokens=max_tokens, effort=request.effort)
 
 
 def _with_local_ids(chain: list[Rung], conditions: RoutingConditions) -> list[Rung]:

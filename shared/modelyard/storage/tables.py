@@ -44,6 +44,7 @@ executors = Table(
     metadata,
     Column("name", String, primary_key=True),
     Column("seen_at", Double, nullable=False),
+    Column("terms", String),  # a digest of its keys and endpoints; null if not known
 )
 
 runs = Table(
@@ -125,7 +126,6 @@ steps = Table(
     Column("queued_at", Double),  # from when a worker could last have taken it
     Column("times_sent", Integer, nullable=False),
     Column("lost_leases", Integer, nullable=False),
-    Column("reserved_usd", Double, nullable=False),
     Column("title", JSON, nullable=False),
     Column("needs", JSON, nullable=False),
     Column("dependents", JSON, nullable=False),
@@ -150,6 +150,7 @@ attempts = Table(
     # Null for a chat that a front-end served itself.
     Column("run_id", String, ForeignKey("runs.id", ondelete="CASCADE")),
     Column("step_id", String),
+    Column("owner", String),  # null only for a chat that 0.1.0 served
     Column("model", String, nullable=False),
     Column("task_type", String),
     Column("outcome", String, nullable=False),
@@ -186,14 +187,33 @@ attempt_totals = Table(
     Column("cost_nanos", Double, nullable=False),
 )
 
-# The part of a user's budget that one front-end has set aside for chats, until `due_at`.
-budget_leases = Table(
-    "budget_leases",
+# What calls in flight may cost. A step's has its lease's token for an id, and holds while that
+# lease does. A front-end's, for all of one user's chats, holds until `due_at`.
+reservations = Table(
+    "reservations",
     metadata,
-    Column("owner", String, primary_key=True),
-    Column("holder", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("owner", String, nullable=False),
+    Column("run_id", String),
+    Column("step_id", String),
+    Column("model", String, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
     Column("usd", Double, nullable=False),
+    Column("made_at", Double, nullable=False),
     Column("due_at", Double, nullable=False),
+    Column("booked", Boolean, nullable=False),  # true once it has been booked as lost
+    Index("reservations_open", "booked", "owner"),
+)
+
+# What a host has yet to tidy in a repository. A row outlives its run.
+cleanups = Table(
+    "cleanups",
+    metadata,
+    Column("run_id", String, primary_key=True),
+    Column("owner", String, nullable=False),
+    Column("host", String, nullable=False),
+    Column("action", JSON, nullable=False),
 )
 
 # Whether a person upheld a verdict. It outlives its run, so that calibration does.

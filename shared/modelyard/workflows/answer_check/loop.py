@@ -33,7 +33,6 @@ from modelyard.workflows.answer_check.state import (
 from modelyard.workflows.answer_check.verdicts import Judgement, check_evidence, read_judgement
 from modelyard.workflows.json_replies import UnusableReply, finished_text
 
-_VERDICT_TOKENS = 2048
 _FAILURES_TO_ESCALATE = 2
 _CUT_SHORT = Judgement(
     passed=False, confidence=1, issues=["The answer stopped at its token limit, unfinished."]
@@ -114,9 +113,6 @@ class _Loop:
         if state.checks is None:
             return self._end("succeeded")
         if answer.cut_short:
-            state.task = self._task = self._task.model_copy(
-                update={"max_tokens": 2 * self._task.max_tokens}
-            )
             self._note("error", answer.model, _CUT_SHORT.issues[0])
             return self._after_rejection(_CUT_SHORT)
         return self._ask_spec_check(state.checks)
@@ -255,7 +251,6 @@ class _Loop:
             chain=chain,
             text=question,
             system=self._policy.router.roles[VERIFIER].prompt,
-            max_tokens=_VERDICT_TOKENS,
             effort="low",  # or a thinking model spends the token limit before it gives a verdict
         )
         doing = f"{stage} check of iteration {self.state.iterations}"

@@ -26,7 +26,6 @@ COMMIT_REVIEW_KIND = "verify"
 
 _SNAPSHOT = "snapshot"
 _SCREEN = "screen"
-_SCREENING_TOKENS = 2048
 # A share of a draft's time limit, so that a slow screener leaves the council its time.
 _SCREENING_SHARE = 0.25
 
@@ -54,7 +53,7 @@ def review_steps(spec: ReviewSpec, council: CouncilState) -> list[StepSpec]:
         return []
     after = tuple(step.id for step in council.steps if step.id == _SNAPSHOT)
     if spec.screener and not (spec.unscreenable or council.calls(_SCREEN)):
-        call = call_to(spec.screener, _SCREENING_TOKENS)
+        call = call_to(spec.screener, spec.max_tokens)
         return [StepSpec(_SCREEN, call, spec.screener.name, after)]
     return spec.member_steps(after)
 

@@ -119,5 +119,6 @@ class CouncilHealthWorkflow(Workflow[HealthInput, Empty, Probes]):
 
 def _step(step_id: str, member: Member, limit_s: float) -> StepSpec:
     text = "Reply with the word: ready"
-    call = Call(model=member.name, chain=member.chain, text=text, max_tokens=32, timeout_s=limit_s)
+    call = Call(model=member.name, chain=member.chain, text=text, timeout_s=limit_s)
+    call.max_tokens, call.limit_is_fixed = 32, True
     return StepSpec(step_id, call, member.name)

@@ -24,7 +24,6 @@ PLANNER = "planner"
 SPLIT = "split"
 REPAIR = "repair"
 
-_MAX_TOKENS = 4096
 _SPLIT = """\
 Split the requirements above into tasks. Each task goes to a different model, which will see the \
 requirements, its own task and the outputs of the tasks it depends on, and will answer in text.
@@ -63,7 +62,7 @@ def analysis_spec(
     return RunSpec(
         kind=ANALYSIS_KIND,
         title=title,
-        steps=[StepSpec(SPLIT, _planner_call(router, conditions, _SPLIT, _MAX_TOKENS))],
+        steps=[StepSpec(SPLIT, _planner_call(router, conditions, _SPLIT))],
         interactive=True,
         context=context,
         input=AnalysisInput(title=title, context=context, conditions=conditions),
@@ -110,19 +109,16 @@ class AnalysisWorkflow(Workflow[AnalysisInput, Empty, RoutedPlan | HandBack]):
                 planner = step.result.model.removesuffix(":")
                 message = f"{planner} gave no usable plan in two tries: {fault}"
                 return RunOutcome("failed", None, RunError(code="no_plan", message=message))
-            max_tokens = _MAX_TOKENS * (4 if step.result.cut_short else 1)
             text = _REPAIR.format(fault=fault) + _SPLIT
-            call = _planner_call(self._router, conditions, text, max_tokens)
+            call = _planner_call(self._router, conditions, text)
             return AddSteps([StepSpec(REPAIR, call, needs=[SPLIT])])
         return RunOutcome("succeeded", route_plan(self._router, plan, conditions))
 
 
-def _planner_call(
-    router: Router, conditions: RoutingConditions, text: str, max_tokens: int
-) -> Call:
+def _planner_call(router: Router, conditions: RoutingConditions, text: str) -> Call:
     chain = router.named_chain(PLANNER, conditions)
     # Low effort, or a thinking model spends the token limit before it writes the plan.
-    return Call(model=PLANNER, chain=chain, text=text, max_tokens=max_tokens, effort="low")
+    return Call(model=PLANNER, chain=chain, text=text, effort="low")
 
 
 def _read_plan(reply: StepResult, asked: AnalysisInput) -> Plan:

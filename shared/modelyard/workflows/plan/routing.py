@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from modelyard.accounting.prices import BYTES_PER_TOKEN, cost_of
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import omitted_if
+from modelyard.domain.calls import DEFAULT_MAX_TOKENS
 from modelyard.domain.messages import TokenUsage
 from modelyard.domain.rungs import CALLER, CODEX, Rung
 from modelyard.domain.tasks import Features, TaskType
@@ -23,7 +24,8 @@ from modelyard.workflows.plan.format import Plan, PlanTask
 Access = Literal["read", "write"]
 
 _SANDBOXES = frozendict({"read": "read-only", "write": "workspace-write", None: None})
-_DEFAULT_MAX_TOKENS = 4096
+# For estimates. An answer's tokens include its reasoning.
+_ANSWER_TOKENS = 4000
 _VERDICT_TOKENS = 500
 
 
@@ -151,7 +153,7 @@ def _assign(
     except InvalidRequest as error:
         raise InvalidRequest(f"task {task.id!r}: {error}") from None
     model = router.catalog.models.get(route.model)
-    max_tokens = task.max_tokens or (model.plan_max_tokens if model else _DEFAULT_MAX_TOKENS)
+    max_tokens = task.max_tokens or (model.plan_max_tokens if model else DEFAULT_MAX_TOKENS)
     return Assignment(task, route, max_tokens, plan.verifies(task), access)
 
 
@@ -218,7 +220,7 @@ def _estimate(
 ) -> tuple[float, int]:
     """The plan's cost in dollars, and the number of calls with no known price.
 
-    It assumes that each first available rung answers in half of its token limit, and passes.
+    It assumes that each first available rung gives an answer of a usual length, which passes.
     """
     router = policy.router
 
@@ -227,7 +229,9 @@ def _estimate(
         verifiers = policy.verifiers(author, None)
         return next((r for r in verifiers if r.provider in policy.conditions.providers), None)
 
-    answer_tokens = {each.task.id: each.max_tokens // 2 for each in assignments}
+    answer_tokens = {
+        each.task.id: min(each.max_tokens // 2, _ANSWER_TOKENS) for each in assignments
+    }
     usages: dict[Rung, list[tuple[int, int]]] = defaultdict(list)
     for each in assignments:
         if (first := each.route.first_available) and Rung.parse(first).provider != CALLER:

@@ -1,0 +1,53 @@
+"""A call's limit on output tokens: what it may cost, and when it is raised or lowered."""
+
+from modelyard.accounting.prices import largest_cost
+from modelyard.accounting.quotes import Quote
+from modelyard.catalog.schema import Catalog
+from modelyard.domain.calls import DEFAULT_MAX_TOKENS, LEAST_MAX_TOKENS, MOST_MAX_TOKENS
+from modelyard.gateway.context import AttemptRequest, CallContext
+from modelyard.providers.failures import LimitTooHigh
+
+_GROWTH = 4
+
+
+def quote_for(catalog: Catalog, context: CallContext, request: AttemptRequest) -> Quote | None:
+    """The most that the next attempt can cost, or None if its model has no known price."""
+    rung, copies = request.rung, request.copies
+    input_tokens = request.most_input_tokens()
+    limit = request.wanted_tokens or DEFAULT_MAX_TOKENS
+    if (usd := largest_cost(catalog, rung, input_tokens, limit)) is None:
+        return None
+
+    least, least_usd = limit, usd
+    if usd and context.ledger.capped:
+        # After a reply has run out, only a clearly higher limit is worth paying for.
+        least = min(limit, max(LEAST_MAX_TOKENS, context.cursor.ran_out_at * 3 // 2))
+        least_usd = largest_cost(catalog, rung, input_tokens, least) or 0.0
+    return Quote(str(rung), input_tokens, limit, usd * copies, least, least_usd * copies)
+
+
+def first_limit(context: CallContext) -> int:
+    """The limit to ask a rung for: the call's own, or more if a reply has run out on this rung."""
+    call = context.call
+    if call.limit_is_fixed:
+        return call.max_tokens
+    return max(call.max_tokens, min(MOST_MAX_TOKENS, context.cursor.ran_out_at * _GROWTH))
+
+
+def raise_limit(context: CallContext, request: AttemptRequest) -> bool:
+    """After a reply that ran out of tokens, ask for more, if more can be had."""
+    if not request.max_tokens or request.max_tokens <= context.cursor.ran_out_at:
+        return False
+    context.cursor.ran_out_at = request.max_tokens
+    request.wanted_tokens = min(first_limit(context), request.ceiling)
+    return request.wanted_tokens > request.max_tokens
+
+
+def lower_limit(request: AttemptRequest, failure: LimitTooHigh) -> bool:
+    """After a provider refuses a limit, ask for what it allows, or else for half."""
+    refused = request.max_tokens or MOST_MAX_TOKENS
+    lower = refused // 2 if failure.allowed is None else failure.allowed
+    if not LEAST_MAX_TOKENS <= lower < refused:
+        return False
+    request.wanted_tokens = request.ceiling = lower
+    return True
