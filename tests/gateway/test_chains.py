@@ -137,7 +137,7 @@ def test_a_retry_waits_as_asked_within_the_cap(deploy, provider, header, wait_s)
     embedded_client = deploy(
         config={"retries": {"default_wait_s": 0.4, "max_wait_s": 1.5}}
     ).in_process()
-    assert outcomes(embedded_client.ask()) == ["rate_limited", "ok"]
+    assert outcomes(embedded_client.ask("openrouter:deepseek")) == ["rate_limited", "ok"]
     refused, retried = provider.calls
     assert retried.started - refused.started >= wait_s
 

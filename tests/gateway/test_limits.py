@@ -57,7 +57,7 @@ def test_one_429_makes_every_step_wait(deploy, provider):
     cluster.workers(2)
     driver = cluster.in_process()
     provider.on("", error(429, headers={"Retry-After": "4"}))
-    first = driver.start("consult", prompt="hello", model="deepseek")
+    first = driver.start_plan(*wide(1))
     eventually(lambda: driver.view(first).steps[0].attempts)
     assert driver.run_plan(*wide(40)).status == driver.wait(first).status == "succeeded"
     refused, *later = provider.calls

@@ -62,7 +62,7 @@ async def complete(provider):
 
     def send(*messages, tools=()):
         request = ModelRequest(Rung("openrouter", "acme/large"), messages, 100, tools=tools)
-        return OpenAIChatAdapter(transport, endpoint).complete(request, ProgressSink(print))
+        return OpenAIChatAdapter(transport, endpoint, 30).complete(request, ProgressSink(print))
 
     yield send
     await transport.aclose()

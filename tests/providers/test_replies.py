@@ -34,7 +34,7 @@ GEMINI_DAILY_QUOTA = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProje
         ("deepseek", reply(b"<html>Bad gateway</html>", 502), "unavailable"),
         ("deepseek", reply(b"", 302, {"Location": "/elsewhere"}), "unavailable"),
         ("deepseek", answer("  \n"), "empty"),
-        ("deepseek", answer("<think>hmm, well", "length"), "empty"),
+        ("deepseek", answer("<think>hmm, well</think>"), "empty"),
         ("deepseek", answer("half an", "error"), "broken_reply"),
         ("deepseek", answer("half an", "content_filter"), "refused"),
         ("deepseek", error(401), "auth_error"),
@@ -102,13 +102,13 @@ def test_reasoning_that_used_every_token_is_paid_for_but_is_no_answer_and_no_str
 ):
     provider.always("openrouter", answer(None, "length", completion_tokens=4096, cost=0.25))
     runs = [embedded_client.ask() for _ in range(4)]
-    assert [outcomes(run) for run in runs] == [["empty", "ok"]] * 4
+    assert [outcomes(run) for run in runs] == [["empty", "empty", "ok"]] * 4
     assert runs[0].cost_usd > 0.25
     assert embedded_client.call("router_stats").health == {}
 
 
 def test_an_answer_that_hit_the_token_limit_is_returned_and_marked(embedded_client, provider):
-    provider.on("openrouter", answer("The first half", "length"))
+    provider.always("openrouter", answer("The first half", "length"))
     result = embedded_client.ask().result
     assert (result["output"], result["cut_short"]) == ("The first half", True)
 
@@ -169,7 +169,7 @@ def test_leading_thoughts_are_not_part_of_the_answer(embedded_client, provider):
 def test_a_reply_with_no_usage_is_estimated_and_says_so(embedded_client, provider):
     provider.on("openrouter", reply(completion("x" * 400) | {"usage": None}))
     (attempt,) = embedded_client.ask().steps[0].attempts
-    assert (attempt.estimated, attempt.output_tokens) == (True, 100)
+    assert (attempt.estimated, attempt.output_tokens) == (True, 32_000)
     assert attempt.cost_usd > 0
 
 

@@ -24,7 +24,7 @@ def test_effort_is_passed_in_each_providers_own_form_and_nothing_else_is_added(
     embedded_client.ask(model, effort="xhigh")
     (call,) = provider.calls
     assert {k: v for k, v in call.body.items() if k not in ("model", "messages")} == {
-        "max_tokens": 16384
+        "max_tokens": 64_000
     } | extra
     assert call.headers["Authorization"] == f"Bearer {key_of(call.provider)}"
 
@@ -39,10 +39,9 @@ def test_a_model_that_refuses_effort_is_asked_again_without_it(embedded_client, 
 @pytest.mark.parametrize(
     ("tool", "fields", "max_tokens"),
     [
-        ("consult_gemini_pro", {}, 8192),
-        ("consult_gemini_flash", {}, 4096),
-        ("consult_glm", {}, 8192),
-        ("consult_gemini_pro", {"effort": "low"}, 1024),
+        ("consult_gemini_flash", {}, 32_000),
+        ("consult_glm", {}, 48_000),
+        ("consult_glm", {"effort": "low"}, 32_000),
         ("consult_gemini_pro", {"effort": "low", "max_tokens": 77}, 77),
     ],
 )

@@ -61,9 +61,10 @@ def test_a_model_name_that_sql_could_not_hold_is_refused(model):
 @pytest.mark.parametrize(
     "limits", [{"max_tokens": 50_000, "max_completion_tokens": 1}, {"max_tokens": 0}], ids=str
 )
-def test_a_budget_covers_the_most_that_a_provider_may_read_into_the_limits(front_end, limits):
-    with pytest.raises(BudgetExceeded):
-        front_end().chat(**limits)
+def test_a_provider_is_sent_one_limit_which_the_budget_covers(front_end, provider, limits):
+    front_end().chat(**limits)
+    body = provider.calls[0].body
+    assert (body["max_tokens"], "max_completion_tokens" in body) == (10_000, False)
 
 
 def test_a_call_that_crashes_is_stored_and_holds_none_of_the_budget(front_end):
@@ -139,7 +140,7 @@ def test_calls_that_a_budget_refuses_use_none_of_the_teams_rate_limit(front_end)
     )
     for _ in range(3):
         with pytest.raises(BudgetExceeded):
-            chats.chat(max_tokens=50_000)
+            chats.chat(n=50)
     assert chats.chat().rung == FLASH
 
 

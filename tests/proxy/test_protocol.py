@@ -67,7 +67,7 @@ def test_context_and_effort_are_modelyards_own(client, provider):
         "model": "deepseek/deepseek-v4-flash",
         "messages": [{"role": "user", "content": "Notes.\n\nHello"}],
         "reasoning": {"effort": "low"},
-        "max_tokens": 1024,
+        "max_tokens": 32_000,
     }
 
 

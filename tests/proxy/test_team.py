@@ -68,7 +68,7 @@ def test_a_budget_lease_counts_against_runs_and_is_given_back(deploy, provider, 
     client, driver = connect(server, token), deployment.driver(server, token)
     provider.on("", stream(delta("Hi"), rest := Hold(), delta("", "stop"), USAGE))
     chunks = chat(client, stream=True)
-    assert provider.calls[0].body["max_tokens"] == 16384
+    assert provider.calls[0].body["max_tokens"] == 20_000
 
     run_id = driver.start("consult", prompt="Hi", model="deepseek", max_tokens=19_000)
     assert driver.wait(run_id, timeout=1.5).status == "running"

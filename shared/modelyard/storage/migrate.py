@@ -12,7 +12,7 @@ from modelyard.storage.database import Database
 from modelyard.storage.tables import identity
 
 # Named here so that a process whose database is current never imports Alembic.
-HEAD = "0002"
+HEAD = "0003"
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x6D6F64656C
 
