@@ -11,12 +11,12 @@ from typing import NamedTuple, Self, cast
 from sqlalchemy import Connection, bindparam, delete, select, tuple_, update
 
 from modelyard.accounting.usage import UsageTotals, totals_by
-from modelyard.catalog.known_models import KnownModels
+from modelyard.catalog.known_models import MOST_UNKNOWN_NAMED, KnownModels
 from modelyard.domain.calls import Attempt
 from modelyard.domain.stats import LATENCY_BOUNDS_MS
 from modelyard.storage.database import Database
 from modelyard.storage.dialects import upsert
-from modelyard.storage.tables import attempt_totals, attempts
+from modelyard.storage.tables import attempt_totals, attempts, labelled_models
 
 # Whole numbers add up alike in any order. Fractions could make a counter dip between scrapes.
 _NANOS_PER_USD = 1e9
@@ -31,6 +31,7 @@ _NEXT_BATCH = (
     .with_for_update(skip_locked=True)
 )
 _MARK_BATCH = update(attempts).where(attempts.c.id.in_(bindparam("batch"))).values(totalled=True)
+_LABEL = upsert(labelled_models, lambda new: new.on_conflict_do_nothing())
 _ADD = upsert(
     attempt_totals,
     lambda new: new.on_conflict_do_update(
@@ -83,18 +84,38 @@ def add_to_totals(sql: Connection, attempts: Sequence[Attempt]) -> None:
 
 
 async def totals_by_label(database: Database, known: KnownModels) -> dict[TotalsKey, UsageTotals]:
-    """The totals, with the models that are not known by name under their provider's `other`."""
-    stored = await database.read(read_totals)
+    """The totals, with the models that are not known by name under their provider's `other`.
+
+    The first few of those to answer keep their own label, and for good, so that no counter dips.
+    """
+    stored, labelled = await database.read(lambda sql: (read_totals(sql), _labelled(sql)))
     answers: Counter[str] = Counter()
     for key, usage in stored.items():
-        answers[key.model] += usage.attempts if key.outcome == "ok" else 0
-    labels = known.labels({model: (count,) for model, count in answers.items()})
+        if key.model not in labelled and known.label(key.model) != key.model:
+            answers[key.model] += usage.attempts if key.outcome == "ok" else 0
+    if answers:
+        labelled = await database.write(lambda sql: _label_or_merge(sql, answers, known), "bulk")
+
     totals: dict[TotalsKey, UsageTotals] = defaultdict(UsageTotals)
     for key, usage in stored.items():
-        totals[key._replace(model=labels[key.model])] += usage
-    if unknown := list({key.model for key in stored if key not in totals})[:_BATCH]:
-        await database.write(lambda sql: _merge(sql, unknown, known), "bulk")
+        label = key.model if key.model in labelled else known.label(key.model)
+        totals[key._replace(model=label)] += usage
     return totals
+
+
+def _labelled(sql: Connection) -> set[str]:
+    return set(sql.scalars(select(labelled_models.c.model)))
+
+
+def _label_or_merge(sql: Connection, answers: Counter[str], known: KnownModels) -> set[str]:
+    """Give new models the labels that are left, merge the rest, and return all that have one."""
+    labelled = _labelled(sql)
+    for model, count in answers.most_common():
+        if count and len(labelled) < MOST_UNKNOWN_NAMED:
+            sql.execute(_LABEL[sql.dialect.name], {"model": model})
+            labelled.add(model)
+    _merge(sql, list(answers.keys() - labelled)[:_BATCH], known)
+    return labelled
 
 
 def _merge(sql: Connection, models: Sequence[str], known: KnownModels) -> None:

@@ -11,8 +11,7 @@ from modelyard.catalog.schema import Catalog
 from modelyard.domain.rungs import LOCAL, Rung
 
 OTHER = "other"
-
-_MOST_UNKNOWN_NAMED = 10
+MOST_UNKNOWN_NAMED = 10
 
 
 class KnownModels:
@@ -41,7 +40,7 @@ class KnownModels:
     def labels(self, uses: Mapping[str, tuple[float, ...]]) -> dict[str, str]:
         """Each rung's label in a report that also names the few unknown ones of most use."""
         unknown = (name for name, use in uses.items() if any(use) and self.label(name) != name)
-        named = set(nlargest(_MOST_UNKNOWN_NAMED, unknown, key=uses.__getitem__))
+        named = set(nlargest(MOST_UNKNOWN_NAMED, unknown, key=uses.__getitem__))
         return {name: name if name in named else self.label(name) for name in uses}
 
     @cached_property

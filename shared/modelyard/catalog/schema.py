@@ -34,7 +34,8 @@ class Provider(Strict):
     tiers: frozendict[Tier, str] = frozendict()
     fallback: tuple[str, ...] = ()
     error_codes: frozendict[
-        str, Literal["rate_limited", "no_balance", "auth_error", "refused", "too_long"]
+        str,
+        Literal["rate_limited", "no_balance", "auth_error", "model_denied", "refused", "too_long"],
     ] = frozendict()
     key_check_path: str | None = None
     breaker_per_model: bool = False

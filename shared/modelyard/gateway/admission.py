@@ -62,7 +62,7 @@ class Permit(NamedTuple):
 
     @classmethod
     def for_rung(
-        cls, catalog: Catalog, rung: Rung, worker: WorkerInfo, attempt_id: str, owner: str = "admin"
+        cls, catalog: Catalog, rung: Rung, worker: WorkerInfo, attempt_id: str, owner: str
     ) -> Self:
         breakers = BreakerNames.of(catalog, rung, worker, owner)
         return cls(attempt_id, rung, owner, limit_key_of(catalog, rung, worker), breakers)

@@ -37,6 +37,8 @@ _POLL_S = 0.05
 _LONGEST_BACKOFF_S = 5.0
 # How many of those waits for a free slot somebody sits through before the other rungs are tried.
 _WAITS_FOR_A_SLOT = 10
+# Callers can make up model ids without end.
+_MOST_RENAMED = 1000
 
 # An attempt's id is a prefix and a count, because a random one would cost a call to the kernel.
 _ATTEMPT_ID_PREFIX = secrets.token_hex(10)
@@ -157,7 +159,7 @@ class Gateway:
                 self.catalog, self.pool.info.name, context, request, permit.id
             )
             health = "good"
-            if request.renames_limit:
+            if request.renames_limit and len(self._renamed_limits) < _MOST_RENAMED:
                 self._renamed_limits.add(request.rung)
             return _answer_or_retry(context, request, completion)
         except ProviderFailure as failure:

@@ -25,7 +25,7 @@ from modelyard.gateway.admission import AdmissionControl
 from modelyard.routing.stats import WINDOW, ModelStatsStore, Sample, Samples
 from modelyard.storage.database import Database
 from modelyard.storage.redis import TIMEOUT_S, RedisStore
-from modelyard.storage.tables import attempts, runs
+from modelyard.storage.tables import attempts
 from modelyard.workers.registry import WorkerRegistry
 
 _ATTEMPTS_FOR_QUALITY = 20_000
@@ -141,7 +141,7 @@ def _recent_samples(sql: Connection, owner: str | None) -> Samples:
     columns = attempts.c["model", "task_type", "outcome", "latency_ms", "cost_usd", "passed"]
     newest = select(*columns).order_by(attempts.c.started_at.desc()).limit(_ATTEMPTS_FOR_QUALITY)
     if owner:
-        newest = newest.join(runs).where(runs.c.owner == owner)
+        newest = newest.where(attempts.c.owner == owner)
     samples: Samples = defaultdict(list)
     for model, task_type, outcome, latency_ms, cost_usd, passed in sql.execute(newest).all():
         if len(kept := samples[model, task_type or ""]) < WINDOW:

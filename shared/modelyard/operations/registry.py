@@ -249,7 +249,7 @@ RENEW_TOKEN = Operation(
 )
 REVOKE_USER = Operation(
     "revoke_user", "POST", "/v1/users/{name}/revoke",
-    "Revoke a user's token. Their runs and spend are kept.",
+    "Revoke a user's token, and stop their runs. Their history and spend are kept.",
     users.UserRequest, UserView, users.revoke_user,
     effect="changes", is_tool=False, admin_only=True,
 )

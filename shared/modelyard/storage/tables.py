@@ -169,6 +169,7 @@ attempts = Table(
     Column("totalled", Boolean),  # null until it is in `attempt_totals`
     Index("attempts_by_step", "run_id", "step_id"),
     Index("attempts_by_age", "started_at"),
+    Index("attempts_by_owner", "owner", "started_at"),
     Index("attempts_to_total", "id", postgresql_where=_NOT_TOTALLED, sqlite_where=_NOT_TOTALLED),
 )
 
@@ -186,6 +187,9 @@ attempt_totals = Table(
     Column("output_tokens", BigInteger, nullable=False),
     Column("cost_nanos", Double, nullable=False),
 )
+
+# The few models that are not known by name, and have totals of their own all the same.
+labelled_models = Table("labelled_models", metadata, Column("model", String, primary_key=True))
 
 # What calls in flight may cost. A step's has its lease's token for an id, and holds while that
 # lease does. A front-end's, for all of one user's chats, holds until `due_at`.

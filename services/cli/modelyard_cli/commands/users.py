@@ -67,7 +67,7 @@ def token(name: Name, as_json: options.AsJson = False) -> None:
 
 @app.command()
 def revoke(name: Name, as_json: options.AsJson = False) -> None:
-    """Revoke a user's token. Their runs and spend are kept."""
+    """Revoke a user's token, and stop their runs. Their history and spend are kept."""
     user = call(REVOKE_USER, name=name)
     return print_json(user) if as_json else _print_users([user])
 

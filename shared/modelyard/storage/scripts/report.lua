@@ -35,7 +35,7 @@ end
 local function close(breaker)
   redis.call('DEL', breaker.failures)
   redis.call('HDEL', breaker.key, 'open_until', 'blamed')
-  if time_in(breaker, 'cool_until') <= now then
+  if math.max(time_in(breaker, 'cool_until'), time_in(breaker, 'limited_until')) <= now then
     redis.call('DEL', breaker.key)
     redis.call('ZREM', troubled, breaker.name)
     redis.call('ZREM', unknown, breaker.name)

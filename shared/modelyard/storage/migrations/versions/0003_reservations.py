@@ -1,4 +1,4 @@
-"""Add reservations, attempts' owners, executors' terms and pending clean-ups."""
+"""Add reservations, attempts' owners, labelled models, executors' terms and pending clean-ups."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -29,6 +29,8 @@ def upgrade() -> None:
 
     op.add_column("attempts", sa.Column("owner", sa.String()))
     op.execute("UPDATE attempts SET owner = (SELECT owner FROM runs WHERE id = attempts.run_id)")
+    op.create_index("attempts_by_owner", "attempts", ["owner", "started_at"])
+    op.create_table("labelled_models", sa.Column("model", sa.String(), primary_key=True))
 
     op.add_column("executors", sa.Column("terms", sa.String()))
     op.create_table(
