@@ -3,9 +3,8 @@
 import pytest
 
 from modelyard.base.errors import ConfigError, InvalidRequest
-from tests.support.driver import outcomes
 from tests.support.processes import free_port
-from tests.support.provider import answer, reply
+from tests.support.provider import reply
 
 SERVERS = ["ollama", "lmstudio", "vllm", "mlx", "localai"]
 
@@ -89,14 +88,6 @@ def test_a_mistyped_local_model_is_refused_rather_than_sent_to_a_hosted_one(depl
     with pytest.raises(InvalidRequest, match="did you mean 'llama3'"):
         deploy().in_process().run("consult_local", prompt="hello", model="lama3")
     assert provider.calls == []
-
-
-def test_a_prompt_that_ollama_silently_cut_is_not_answered(deploy, provider):
-    provider.serve_local("phi", ollama=True)
-    provider.on("local", answer("I saw only the end", prompt_tokens=4096))
-    run = deploy(keys=()).in_process().ask("local", context="word " * 20_000)
-    assert outcomes(run) == ["too_long"]
-    assert "OLLAMA_CONTEXT_LENGTH" in run.result["failureReason"]
 
 
 def test_simple_work_goes_to_a_local_server_first_when_there_is_one(deploy, provider):

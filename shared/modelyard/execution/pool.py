@@ -16,6 +16,7 @@ from modelyard.providers.base import ModelAdapter
 from modelyard.providers.discovery import LocalDetector
 from modelyard.providers.http import Endpoint, HttpTransport
 from modelyard.providers.keys import Keys
+from modelyard.providers.ollama import MaybeOllamaAdapter, OllamaFinder, may_be_ollama
 from modelyard.providers.openai_chat import OpenAIChatAdapter
 
 
@@ -35,6 +36,7 @@ class ProviderPool:
         self._embedded = settings.is_embedded
         self._chosen = options.providers
         self._keys = Keys(settings)
+        self._ollamas = OllamaFinder(self.transport)
         self._key_sources: dict[str, KeySource] = {}
 
         self._read_keys()
@@ -70,6 +72,8 @@ class ProviderPool:
             endpoint = self.endpoints[rung.provider]
         # A call that has a time limit of its own is ended by that, which comes just before this.
         deadline_s = max(timeouts.attempt_s, (context.call.timeout_s or -1) + 1)
+        if may_be_ollama(endpoint):
+            return MaybeOllamaAdapter(self.transport, endpoint, deadline_s, self._ollamas), rung
         return OpenAIChatAdapter(self.transport, endpoint, deadline_s), rung
 
     def _is_chosen(self, provider: str) -> bool:

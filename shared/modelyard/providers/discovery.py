@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import suppress
 
-from aiohttp import ClientResponse
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from modelyard.base.errors import ConfigError
@@ -14,7 +13,7 @@ from modelyard.domain.rungs import LOCAL
 from modelyard.domain.workers import ListedModel, LocalServer
 from modelyard.providers import failures
 from modelyard.providers.failures import ProviderFailure
-from modelyard.providers.http import Endpoint, HttpTransport, read_body
+from modelyard.providers.http import Endpoint, HttpTransport, ModelResponse, read_body
 from modelyard.providers.keys import Keys
 
 _DETECT_TIMEOUT_S = 2.0
@@ -35,8 +34,7 @@ class LocalDetector:
         return next(filter(None, found), None)
 
     def endpoint(self, server: LocalServer) -> Endpoint:
-        is_ollama = server.server == OLLAMA
-        return Endpoint(self._provider, f"{server.url}/v1", self._key, truncates_silently=is_ollama)
+        return Endpoint(self._provider, f"{server.url}/v1", self._key)
 
     async def _probe(self, server: str, url: str) -> LocalServer | None:
         endpoint = Endpoint(self._provider, url, self._key)
@@ -97,7 +95,7 @@ async def fetch_with_key(
     return await transport.fetch(endpoint, path, deadline_s, _read_unless_refused)
 
 
-async def _read_unless_refused(response: ClientResponse) -> bytes:
+async def _read_unless_refused(response: ModelResponse) -> bytes:
     # Gemini answers a bad key with 400.
     if response.status in (400, 401, 403):
         raise failures.AuthFailed(f"the key was refused (HTTP {response.status})")

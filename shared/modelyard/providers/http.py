@@ -1,10 +1,11 @@
 """HTTP for every provider: endpoints, one shared session, deadlines and size limits."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from io import BytesIO
+from typing import Protocol
 
 import aiohttp
 import aiohttp_socks
@@ -21,7 +22,7 @@ from modelyard.domain.messages import Completion
 from modelyard.providers import failures
 from modelyard.providers.error_replies import ErrorReply
 
-type ResponseReader[T] = Callable[[aiohttp.ClientResponse], Awaitable[T]]
+type ResponseReader[T] = Callable[[ModelResponse], Awaitable[T]]
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 
@@ -36,6 +37,27 @@ _TRANSPORT_ERRORS = (
 )
 
 
+class ResponseBody(Protocol):
+    """A response's body, read as it arrives."""
+
+    def at_eof(self) -> bool: ...
+
+    async def readany(self) -> bytes: ...
+
+
+class ModelResponse(Protocol):
+    """A provider's response: aiohttp's own, or one that is converted while it is read."""
+
+    @property
+    def status(self) -> int: ...
+
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+    @property
+    def content(self) -> ResponseBody: ...
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """A provider's address and key, as this process calls it."""
@@ -43,7 +65,6 @@ class Endpoint:
     provider: Provider
     base_url: str
     key: str | None = field(default=None, repr=False)
-    truncates_silently: bool = False
 
     @cached_property
     def headers(self) -> dict[str, str]:
@@ -52,22 +73,6 @@ class Endpoint:
 
     def redact[Text: (str, bytes)](self, text: Text) -> Text:
         return without_key(text, self.key)
-
-    def check_prompt_was_read(
-        self, prompt_bytes: Callable[[], int], completion: Completion
-    ) -> None:
-        """Raise `PromptTooLong` if the server read only part of the prompt.
-
-        Ollama drops what its context cannot hold, and only the token count gives it away.
-        """
-        usage = completion.usage
-        # Text runs to about four bytes a token, and no context is smaller than a thousand tokens.
-        if self.truncates_silently and usage and 1000 <= usage.input_tokens < prompt_bytes() / 8:
-            raise failures.PromptTooLong(
-                f"the server read only {usage.input_tokens} tokens of the prompt; "
-                "raise OLLAMA_CONTEXT_LENGTH",
-                usage=usage,
-            )
 
 
 class HttpTransport:
@@ -158,7 +163,7 @@ class HttpTransport:
         return URL(address), self._proxies.for_url(address)
 
 
-async def read_body(response: aiohttp.ClientResponse) -> bytes:
+async def read_body(response: ModelResponse) -> bytes:
     """A response's whole body, within the size limit of a reply."""
     chunks = []
     size = 0

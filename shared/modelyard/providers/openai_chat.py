@@ -1,16 +1,20 @@
 """The adapter for every provider that speaks OpenAI's Chat Completions protocol."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import override
 
-import aiohttp
-
 from modelyard.base.validation import Json
-from modelyard.domain.messages import Completion, text_bytes
+from modelyard.domain.messages import Completion, Message
 from modelyard.providers import failures
 from modelyard.providers.base import ModelAdapter, ModelRequest, ProgressSink
-from modelyard.providers.http import Endpoint, HttpTransport, ResponseReader, read_body
+from modelyard.providers.http import (
+    Endpoint,
+    HttpTransport,
+    ModelResponse,
+    ResponseReader,
+    read_body,
+)
 from modelyard.providers.openai_codec import encode_messages, encode_tool
 from modelyard.providers.openai_replies import ResponseParser
 from modelyard.providers.passthrough import STALLED, Passthrough
@@ -39,31 +43,35 @@ class OpenAIChatAdapter(ModelAdapter):
             body["tools"] = list(map(encode_tool, request.tools))
         if self._endpoint.provider.stream:
             body |= _STREAMING
-        return await self._post(body, request, sink, partial(self._read, request, sink))
+        read = partial(self._read, request, sink)
+        return await self._send(self._whole_body(body, request, sink), read, is_chat=False)
 
     @override
     async def forward(
         self, passthrough: Passthrough, request: ModelRequest, sink: ProgressSink
     ) -> Completion:
-        def read(response: aiohttp.ClientResponse) -> Awaitable[Completion]:
-            parser = self._parser_for(response, sink, text_only=False)
+        def read(response: ModelResponse) -> Awaitable[Completion]:
+            parser = self._parser_for(response, sink, passthrough.text_messages, text_only=False)
             return passthrough.read_reply(self._endpoint, request.rung, parser, response)
 
+        body = self._whole_body(passthrough.upstream_body(), request, sink)
         try:
-            return await self._post(passthrough.upstream_body(), request, sink, read)
+            return await self._send(body, read, is_chat=True)
         except failures.TimedOut:
             # A caller who stops reading must not open the provider's breaker for everybody.
             if passthrough.is_waiting_for_caller:
                 raise failures.OutOfTime(STALLED) from None
             raise
 
-    def _post(
-        self,
-        body: Json,
-        request: ModelRequest,
-        sink: ProgressSink,
-        read: ResponseReader[Completion],
+    def _send(
+        self, body: Json, read: ResponseReader[Completion], *, is_chat: bool
     ) -> Awaitable[Completion]:
+        """Post a request. `is_chat` says that its reply is passed on to a caller as it is read."""
+        return self._transport.post(
+            self._endpoint, "/chat/completions", body, read, self._deadline_s
+        )
+
+    def _whole_body(self, body: Json, request: ModelRequest, sink: ProgressSink) -> Json:
         provider, effort = self._endpoint.provider, request.effort
         effort_fields = provider.effort.get(effort, _NO_FIELDS) if effort else _NO_FIELDS
         whole_body = {**provider.body, **effort_fields, **body, "model": request.rung.model}
@@ -74,24 +82,29 @@ class OpenAIChatAdapter(ModelAdapter):
             whole_body.pop(_OTHER_LIMIT_FIELD[name], None)
             whole_body[name] = request.max_tokens
         sink.asks_for_stream = bool(whole_body.get("stream"))
-        return self._transport.post(
-            self._endpoint, "/chat/completions", whole_body, read, self._deadline_s
-        )
+        return whole_body
 
     def _parser_for(
-        self, response: aiohttp.ClientResponse, sink: ProgressSink, *, text_only: bool
+        self,
+        response: ModelResponse,
+        sink: ProgressSink,
+        prompt: Callable[[], Sequence[Message]],
+        *,
+        text_only: bool,
     ) -> ResponseParser:
         error_codes = self._endpoint.provider.error_codes
-        parser = ResponseParser(response.status, response.headers, error_codes, text_only=text_only)
+        parser = ResponseParser(
+            response.status, response.headers, error_codes, text_only=text_only, prompt=prompt
+        )
         sink.reply = parser
         sink.was_accepted = response.status == 200 or response.status in _GATEWAY_TIMEOUTS
         return parser
 
     async def _read(
-        self, request: ModelRequest, sink: ProgressSink, response: aiohttp.ClientResponse
+        self, request: ModelRequest, sink: ProgressSink, response: ModelResponse
     ) -> Completion:
-        endpoint = self._endpoint
-        parser = self._parser_for(response, sink, text_only=not request.tools)
+        parser = self._parser_for(
+            response, sink, lambda: request.messages, text_only=not request.tools
+        )
         completion = parser.parse_whole(await read_body(response))
-        endpoint.check_prompt_was_read(partial(text_bytes, request.messages), completion)
-        return completion.with_text(endpoint.redact(completion.text))
+        return completion.with_text(self._endpoint.redact(completion.text))

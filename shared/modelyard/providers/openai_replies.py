@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -78,7 +78,7 @@ class ResponseParser:
         error_codes: Mapping[str, str],
         *,
         text_only: bool = True,
-        prompt: Sequence[Message] = (),
+        prompt: Callable[[], Sequence[Message]] = tuple,
     ) -> None:
         # MiniMax answers a request for a stream with plain JSON when it fails, so ask the reply.
         content_type = headers.get("content-type", "")
@@ -148,7 +148,7 @@ class ResponseParser:
         return Completion(self._parts(text, thoughts), cut_short, usage)
 
     def _prompt_text(self) -> str:
-        return "\n".join(message.text for message in self._prompt)
+        return "\n".join(message.text for message in self._prompt())
 
     def _parts(self, text: str, thoughts_in_text: str) -> tuple[Part, ...]:
         parts: list[Part] = [TextPart(text=text)]

@@ -1,4 +1,4 @@
-"""Pass a caller's own chat request to a provider, and the reply's bytes back unchanged."""
+"""Pass a caller's own chat request to a provider, and a standard reply's bytes back unchanged."""
 
 import asyncio
 import json
@@ -14,8 +14,9 @@ from modelyard.base.validation import Json
 from modelyard.domain.messages import Completion, Message
 from modelyard.domain.rungs import Rung
 from modelyard.providers import failures
-from modelyard.providers.http import Endpoint, check_reply_size, read_body
-from modelyard.providers.openai_codec import decode_text_messages, encode_reply, text_of
+from modelyard.providers.http import Endpoint, ModelResponse, check_reply_size, read_body
+from modelyard.providers.openai_codec import decode_text_messages, encode_reply
+from modelyard.providers.openai_dialects import StreamStandardizer
 from modelyard.providers.openai_replies import ResponseParser
 from modelyard.providers.openai_size import most_input_tokens
 from modelyard.providers.sse import EventSplitter, as_event
@@ -76,20 +77,17 @@ class Passthrough:
         endpoint: Endpoint,
         rung: Rung,
         parser: ResponseParser,
-        response: aiohttp.ClientResponse,
+        response: ModelResponse,
     ) -> Completion:
         """Check a provider's response, and pass it to the caller."""
         if parser.streamed and self.streams:
             await self._pass_stream(endpoint, str(rung), parser, response)
-            completion = parser.finish()
-            endpoint.check_prompt_was_read(self._text_size, completion)
-            return completion
+            return parser.finish()
         if parser.streamed:
             raise failures.BrokenReply("it streamed a reply that was asked for whole")
         body = await read_body(response)
         completion = parser.parse_whole(body)
-        endpoint.check_prompt_was_read(self._text_size, completion)
-        await self._pass_whole(rung, endpoint.redact(body))
+        await self._pass_whole(rung, endpoint.redact(parser.corrected or body))
         return completion
 
     async def _pass_stream(
@@ -97,7 +95,7 @@ class Passthrough:
         endpoint: Endpoint,
         rung: str,
         parser: ResponseParser,
-        response: aiohttp.ClientResponse,
+        response: ModelResponse,
     ) -> None:
         """Pass events on, from the first content: until then another rung can take over."""
         events = _EventReader(response)
@@ -108,7 +106,7 @@ class Passthrough:
                 for event in await events.read():
                     kind = parser.parse_event(event)
                     if kind == "part" or (kind == "usage" and self._wants_usage):
-                        unsent.append(event)
+                        unsent.append(b"data: " + parser.corrected if parser.corrected else event)
                 if unsent and parser.has_content:
                     delivery = self.deliver(rung, endpoint.redact(b"\n\n".join([*unsent, b""])))
                     if may_wait_s is None:
@@ -127,25 +125,21 @@ class Passthrough:
         if not self.streams:
             self.reply = reply
             return
-        chunk = json.loads(reply) | {"object": "chat.completion.chunk"}
+        chunk = json.loads(reply)
         usage = chunk.pop("usage", None)
         for choice in chunk["choices"]:
-            choice["delta"] = choice.pop("message", None) or {}
-            for index, call in enumerate(choice["delta"].get("tool_calls") or ()):
-                call["index"] = index
+            choice["finish_reason"] = choice.get("finish_reason") or "stop"
+        StreamStandardizer().standardize(chunk)
         events = as_event(chunk)
         if usage and self._wants_usage:
             events += as_event(chunk | {"choices": [], "usage": usage})
         await self.deliver(str(rung), events)
 
-    def _text_size(self) -> int:
-        return sum(len(text_of(message)) for message in self.body["messages"])
-
 
 class _EventReader:
     """Reads a response's events as they arrive, within the size limit of a reply."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: ModelResponse) -> None:
         self.is_over = False
         self._content = response.content
         self._splitter = EventSplitter()
