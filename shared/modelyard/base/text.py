@@ -8,7 +8,7 @@ from typing import Any
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.validation import MAX_REQUEST_BYTES, check_size
 
-_BACKTICK_RUNS = re.compile(r"`{3,}")
+_BACKTICK_RUNS = re.compile(r"```+")  # a literal start is found much faster than a repeat
 
 # A shorter key is a placeholder such as "none", and would match ordinary words.
 _SHORTEST_KEY = 8
