@@ -95,7 +95,7 @@ def test_a_cap_that_covers_no_useful_answer_pays_for_none(client, provider):
 def test_a_councils_members_share_a_small_cap_and_answer_side_by_side(
     deploy, provider, council_script
 ):
-    members = [f"openrouter:{family}/thinker" for family in ("claude", "gemini", "qwen")]
+    members = [f"openrouter:acme/{family}" for family in ("claude", "gemini", "qwen")]
     tier = {"members": members, "chairman": members[0]}
     config = {
         "prices": {member: {"input": 0, "output": 25} for member in members},

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from modelyard.domain.calls import DEFAULT_MAX_TOKENS
 from tests.release import asking, script
 from tests.release.asking import MOVING, assert_kept, post, settled
 from tests.release.loading import SAVED, Installation
@@ -41,6 +42,10 @@ def check_ending(loaded, name, expected):
     ending = asking.ending(loaded, name, run)
     assert list(ending["steps"]) == list(expected["steps"])
     assert ending.get("files") == expected.get("files")
+    for sent, released in zip(ending["requests"], expected["requests"], strict=True):
+        # A verifier's or planner's call that was not yet stored gets today's limit.
+        if sent["stage"] != "work" and sent.get("max_tokens") == DEFAULT_MAX_TOKENS:
+            sent["max_tokens"] = released["max_tokens"]
     assert_kept(ending, expected)
     kept = finished_steps(before)
     assert finished_steps(run, among=kept) == kept

@@ -45,7 +45,7 @@ def test_an_answer_passes_the_gate_and_then_gets_an_advisory_check(client, provi
         }.items()
     )
     assert events(run) == [("spec", True), ("quality", False)]
-    assert provider.calls[1].body["max_tokens"] == 2048
+    assert provider.calls[1].body["max_tokens"] == 32_000
 
 
 def test_a_rejected_answer_goes_back_with_what_was_wrong(client, provider):
@@ -131,10 +131,10 @@ def test_the_verifier_reads_the_whole_of_a_long_answer(embedded_client, provider
 def test_an_unfinished_answer_is_retried_with_more_room_and_never_verified(
     embedded_client, provider
 ):
-    provider.on("", answer("def add(a, b):", "length"), task=WORK)
+    provider.on("", *[answer("def add(a, b):", "length")] * 2, task=WORK)
     script(provider, PASS)
     assert verified(embedded_client).result["iterations"] == 2
-    assert [call.body["max_tokens"] for call in provider.calls[:2]] == [8192, 16384]
+    assert [call.body["max_tokens"] for call in provider.calls[:3]] == [32_000, 128_000, 32_000]
 
 
 def test_the_verifier_is_of_another_family_than_whoever_really_answered(embedded_client, provider):

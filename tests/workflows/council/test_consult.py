@@ -40,7 +40,7 @@ def test_a_full_council_makes_two_calls_a_member_and_one_for_the_chairman(
     assert council_script.models("chair") == [SOL]
     for call in council_script.calls("draft"):
         assert call.body["messages"] == [{"role": "user", "content": "  Shard it?\n"}]
-    assert {call.body["max_tokens"] for call in council_script.calls()} == {16384}
+    assert {call.body["max_tokens"] for call in council_script.calls()} == {32_000}
     assert text.startswith(f"### Chairman's Synthesis\n\n{SYNTHESIS}\n\n*Tier: high*\n\n")
     assert f"### Council Rankings\n\n- {OPUS}: 1.000\n- {DEEPSEEK}: 0.667\n" in text
     assert last_json(text) == {

@@ -19,7 +19,7 @@ def test_each_task_is_scored_routed_and_ordered(client, provider):
     plan = analyze(client, context="We use Postgres.").result
     assert (provider.rungs, provider.calls[0].body["max_tokens"]) == (
         ["gemini:gemini-3.8-flash"],
-        4096,
+        32_000,
     )
     assert plan["executionOrder"] == [["design"], ["code", "docs"], ["tests"]]
     assert [task["taskType"] for task in plan["tasks"]] == ["architecture", "code", "test", "docs"]
@@ -74,7 +74,6 @@ def test_what_a_planner_says_under_keys_of_its_own_reaches_the_task(embedded_cli
         (answer("I would start with a design."), "no JSON"),
         (answer(CYCLE), "cycle: 1 -> 1"),
         (answer(GOOD.replace("dependencies", "depends_on")), "did you mean 'dependencies'"),
-        (answer(GOOD[:300], "length"), "ran out of tokens"),
     ],
 )
 def test_an_unusable_reply_gets_one_repair(client, provider, bad, fault):
@@ -82,6 +81,12 @@ def test_an_unusable_reply_gets_one_repair(client, provider, bad, fault):
     run = analyze(client)
     assert (run.status, [step.id for step in run.steps]) == ("succeeded", ["split", "repair"])
     assert fault in provider.calls[1].text
+
+
+def test_a_plan_that_runs_out_of_tokens_even_with_more_gets_a_repair(embedded_client, provider):
+    provider.on("", *[answer(GOOD[:300], "length")] * 2)
+    assert [step.id for step in analyze(embedded_client).steps] == ["split", "repair"]
+    assert "ran out of tokens" in provider.calls[2].text
 
 
 def test_a_second_unusable_reply_is_an_error_not_a_plan(embedded_client, provider):
@@ -119,5 +124,5 @@ def test_a_preview_estimates_the_cost_and_counts_what_has_no_price(deploy, provi
     summary = (
         deploy(config={"prices": prices}).in_process().call("preview_plan", plan=tasks).summary
     )
-    assert (summary.estimatedCostUsd, summary.unpricedTasks) == (2.048, 1)
+    assert (summary.estimatedCostUsd, summary.unpricedTasks) == (4, 1)
     assert provider.calls == []
