@@ -62,15 +62,15 @@ def test_a_plan_spans_three_hosts_and_a_writer_waits_for_its_own(
     eventually(lambda: len(provider.calls_for("do write.")) == 2 and len(provider.in_flight) == 3)
     laptop.kill()
 
-    # What only reads falls back, an edit of the user's own tree is never rerun, and a writer waits.
+    # What only reads falls back. What writes waits, because a silent laptop may only be asleep.
     eventually(lambda: statuses(dev.view(run_id))["read"] == "succeeded", interval=0.2)
-    assert "was not run again" in dev.wait(edit_id).error.message
     eventually(
         lambda: "waiting: no worker on" in str(dev.view(run_id).steps[3].progress), interval=0.2
     )
-    assert dev.view(run_id).status == "running"
+    assert dev.view(run_id).status == dev.view(edit_id).status == "running"
 
     returned = cluster.worker(*on_laptop, **elsewhere)
+    assert "was not run again" in dev.wait(edit_id).error.message
     run = dev.wait(run_id)
     assert pids(run) == {
         "design": [cloud.pid],

@@ -4,13 +4,18 @@ import asyncio
 
 from modelyard.app.config import ProcessRole
 from modelyard.app.core import Core
+from modelyard.base.process_locks import ProcessLocks
+from modelyard.domain.rungs import LOCAL
+from modelyard.engine.cleanups import CleanupStore
 from modelyard.engine.lost_calls import LostCalls
 from modelyard.engine.step_store import StepStore
+from modelyard.execution.cleaner import Cleaner
 from modelyard.execution.executor import Executor
 from modelyard.execution.handlers import StepHandlers
 from modelyard.execution.maintenance import Maintenance
 from modelyard.execution.pool import ProviderPool
 from modelyard.execution.presence import Presence
+from modelyard.execution.takeover import Takeover
 from modelyard.gateway.chain import Gateway
 
 _DETECT_EVERY_S = 15.0
@@ -34,7 +39,13 @@ async def start_executor(
 ) -> Presence:
     """Register this process, and start the loops that keep its steps alive."""
     tasks = core.tasks
-    maintenance = Maintenance(executor, core.sweeper)
+    settings, catalog = core.config.settings, core.config.catalog
+    locks = ProcessLocks(settings.home)
+    if pool.machine.allows_repos:
+        core.stack.enter_context(locks.held_by(pool.info.name))
+    local_url = settings.local_base_url or catalog.providers[LOCAL].base_url
+    takeover = Takeover(pool, core.storage.registry, executor, locks, local_url)
+    maintenance = Maintenance(executor, core.sweeper, takeover, catalog.runs.lease_s)
     presence = Presence(
         pool, core.storage.registry, core.transactions.dispatcher, core.storage.database
     )
@@ -53,6 +64,10 @@ async def start_executor(
     if pool.machine.allows_repos:
         await asyncio.to_thread(pool.machine.worktrees.remove_leftovers)
         tasks.repeat(pool.machine.cleanup, _DETECT_EVERY_S)
+        cleaner = Cleaner(CleanupStore(core.transactions), pool, executor)
+        # Once more after steps have drained, for a command that cancels a run and exits.
+        core.stack.push_async_callback(cleaner.clean_up)
+        tasks.repeat(cleaner.clean_up)
     if role.long_lived:
         tasks.repeat(core.sweeper.prune, _PRUNE_EVERY_S)
     # Last on the stack, so first to run: leases are renewed for as long as steps drain.

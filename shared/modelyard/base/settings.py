@@ -163,6 +163,7 @@ class Settings(BaseSettings):
             with tempfile.NamedTemporaryFile("w", dir=self.home) as draft:
                 draft.write(first_value)
                 draft.flush()
+                os.fsync(draft.fileno())
                 with suppress(FileExistsError):
                     stored.hardlink_to(draft.name)
         if not (value := stored.read_text().strip()):

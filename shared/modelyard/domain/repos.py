@@ -50,12 +50,23 @@ class BranchRequest(BaseModel):
     is_last: bool
 
 
+class CleanupRequest(BaseModel):
+    """Ask git to put a stopped plan's commits on a branch, and to drop its hidden refs."""
+
+    action: Literal["cleanup"] = "cleanup"
+    run_id: str
+    name: str
+    commits: tuple[str, ...]
+
+
 class GitAction(BaseModel):
     """A step that calls no model: git does it, on the repository's host."""
 
     kind: Literal["git"] = "git"
     location: RepoLocation
-    request: StartRequest | BranchRequest | SnapshotRequest = Field(discriminator="action")
+    request: StartRequest | BranchRequest | CleanupRequest | SnapshotRequest = Field(
+        discriminator="action"
+    )
 
     @property
     def model(self) -> str:
@@ -139,4 +150,5 @@ class MergeConflict(Exception):
             f"parallel tasks changed the same lines of {named}. Check out the branch {branch}, "
             f"run `git merge {theirs[:12]}`, commit your resolution, and resume the run"
         )
+        self.branch = branch
         self.facts = {"conflicts": files, "branch": branch, "merge": theirs}

@@ -9,6 +9,7 @@ from modelyard.domain.runs import ACTIVE, ResumeInput, RunEvent, RunSpec, Submit
 from modelyard.domain.views import RunView
 from modelyard.engine import lifecycle
 from modelyard.engine.events import Listeners
+from modelyard.engine.executors import find_orphans
 from modelyard.engine.queries import RunReader
 from modelyard.engine.resume import resume
 from modelyard.engine.revoking import active_runs_of, cancel_as_revoked
@@ -56,6 +57,11 @@ class Engine:
         await self._runs.progress(run_id, owner)
         await self._transactions.run(lambda unit: resume(unit, run_id, given), "bulk")
         self._sweeper.also_adopt(run_id)
+
+    async def is_orphan(self, run_id: str) -> bool:
+        """Whether a run is active, and belongs to another process that has gone silent."""
+        transactions = self._transactions
+        return bool(await transactions.read(lambda unit: find_orphans(unit, run_id=run_id)))
 
     async def discard(self, run_id: str) -> None:
         """Stop a run and delete it. It is for runs that call no model, and so cost nothing."""

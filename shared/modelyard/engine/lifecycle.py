@@ -7,10 +7,11 @@ from itertools import batched
 from typing import Any, Literal
 
 import structlog
+from pydantic import ValidationError
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from modelyard.base.errors import Conflict
-from modelyard.base.validation import Json
+from modelyard.base.validation import Json, to_stored
 from modelyard.domain.runs import (
     ACTIVE,
     UNSETTLED,
@@ -35,7 +36,7 @@ from modelyard.engine.scheduling import UNCLAIMED, enqueue_ready, open_phases
 from modelyard.engine.unit_of_work import UnitOfWork
 from modelyard.engine.workflow import AddSteps, RunHistory, RunOutcome
 from modelyard.storage.dialects import NOW, upsert
-from modelyard.storage.tables import attempts, phases, run_texts, runs, steps
+from modelyard.storage.tables import attempts, cleanups, phases, run_texts, runs, steps
 
 # For the idempotency key of a run that identical requests share. No caller's key contains "\t".
 _DUPLICATE_KEY_PREFIX = "twin\t"
@@ -51,6 +52,7 @@ _INSERT_RUN = upsert(
         .returning(*RUN_COLUMNS)
     ),
 )
+_INSERT_CLEANUP = upsert(cleanups, lambda new: new.on_conflict_do_nothing())
 _INSERT_TEXTS = insert(run_texts)
 _INSERT_STEPS = insert(steps)
 _TEXTS_OF_THE_RUN = run_texts.c.run_id == bindparam("run")
@@ -201,11 +203,26 @@ def stop(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | Non
     enqueue_ready(unit, run.owner, interactive=run.interactive)
 
 
+def queue_cleanup(unit: UnitOfWork, run: RunRow) -> None:
+    """Ask a repository's host to remove what an unfinished run has left there, if anything."""
+    workflow = unit.workflows[run.kind]
+    stored = unit.sql.execute(_INPUT, {"run": run.id}).scalar_one()
+    try:
+        if not workflow.needs_cleanup(workflow.input_type.model_validate(stored)):
+            return
+        action = workflow.cleanup(load_history(unit, run))
+    except ValidationError:
+        log.exception("workflow_crashed", run=run.id, kind=run.kind)  # it must end all the same
+        return
+    row = {"run_id": run.id, "owner": run.owner, "host": action.location.host}
+    unit.sql.execute(_INSERT_CLEANUP[unit.sql.dialect.name], row | {"action": to_stored(action)})
+
+
 def _partial_result(unit: UnitOfWork, run: RunRow, error: RunError | None) -> Json | None:
     workflow = unit.workflows[run.kind]
     if not workflow.has_partial_results:
         return None
-    history = _load_history(unit, run)
+    history = load_history(unit, run)
     try:
         result = workflow.partial_result(history, error)
         return result and workflow.dump_result(result)
@@ -214,7 +231,7 @@ def _partial_result(unit: UnitOfWork, run: RunRow, error: RunError | None) -> Js
         return None
 
 
-def _load_history(unit: UnitOfWork, run: RunRow) -> RunHistory[Any]:
+def load_history(unit: UnitOfWork, run: RunRow) -> RunHistory[Any]:
     workflow = unit.workflows[run.kind]
     settled = list(map(settled_step, unit.sql.execute(_SETTLED_STEPS, {"run": run.id})))
     if workflow.reads_attempts:
@@ -227,7 +244,7 @@ def _load_history(unit: UnitOfWork, run: RunRow) -> RunHistory[Any]:
 def _ask_workflow(unit: UnitOfWork, run: RunRow) -> AddSteps | RunOutcome[Json]:
     """What the workflow says follows, with any result in its stored form."""
     workflow = unit.workflows[run.kind]
-    history = _load_history(unit, run)
+    history = load_history(unit, run)
     try:
         decision = workflow.advance(history)
         del history  # a big plan's steps need not be in memory beside two forms of its result
@@ -248,6 +265,8 @@ def _end(unit: UnitOfWork, run: RunRow, status: RunStatus, error: RunError | Non
     run.finished_at = None if status == "waiting" else run.now
     if (run.idempotency_key or "").startswith(_DUPLICATE_KEY_PREFIX):
         run.idempotency_key = None
+    if status in ("failed", "cancelled"):
+        queue_cleanup(unit, run)
     unit.announce(run, "run", status)
 
 

@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from modelyard.base.errors import Conflict, InvalidRequest, NotFound
 from modelyard.base.text import dollars, paragraphs
 from modelyard.base.validation import Json, short_repr, suggest
 from modelyard.domain.runs import ACTIVE, UNSETTLED, ResumeInput, StepResult
+from modelyard.engine.executors import adopt
 from modelyard.engine.lifecycle import STORE_RESULT, advance_if_idle
 from modelyard.engine.rows import UPDATE_STEP, RunRow, first_cursor
 from modelyard.engine.scheduling import enqueue_ready, open_phases
 from modelyard.engine.unit_of_work import UnitOfWork
 from modelyard.engine.workflow import AnyWorkflow
 from modelyard.storage.database import AnyRow
-from modelyard.storage.tables import steps
+from modelyard.storage.tables import cleanups, steps
 
 SUPPLIED_BY = "caller"
 
@@ -45,6 +46,7 @@ def resume(unit: UnitOfWork, run_id: str, given: ResumeInput) -> None:
 
     reopened = [row for row in unanswered.values() if row.id not in outputs]
     run.steps_settled -= len(reopened)
+    adopt(unit, run_id)
     _restart(unit, run, given.max_cost_usd)
     for step_id in outputs:
         unit.announce(run, "step", "succeeded", step=step_id, model=SUPPLIED_BY)
@@ -93,6 +95,7 @@ def _restart(unit: UnitOfWork, run: RunRow, max_cost_usd: float | None) -> None:
         run.executor_id = unit.executor_id
         run.error = run.finished_at = None
         unit.sql.execute(STORE_RESULT, {"run": run.id, "result": None})
+        unit.sql.execute(delete(cleanups).where(cleanups.c.run_id == run.id))
     run.deadline_at = run.now + run.deadline_s
     if max_cost_usd is not None:
         run.max_cost_usd = max_cost_usd

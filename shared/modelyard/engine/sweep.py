@@ -1,65 +1,96 @@
-"""The sweep: idempotent repairs, decided from SQL alone, that any worker may make at any time."""
+"""The sweep: idempotent repairs, found in SQL, that any worker may make at any time."""
 
-import random
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Protocol
 
-from sqlalchemy import ColumnElement, Select, and_, case, delete, literal, select, tuple_, update
+from sqlalchemy import ColumnElement, and_, case, delete, literal, select, tuple_, update
 
 from modelyard.accounting.totals import catch_up_totals
 from modelyard.base.errors import Unavailable
-from modelyard.domain.calls import Call
-from modelyard.domain.runs import ACTIVE, UNSETTLED, RunError, StepResult
-from modelyard.engine.lifecycle import advance_if_idle, close_phase, stop
-from modelyard.engine.rows import MESSAGE_COLUMNS, UPDATE_STEP, load_work, message_for
-from modelyard.engine.scheduling import REPUBLISH_AFTER_S, UNCLAIMED, enqueue_ready, settle
+from modelyard.domain.runs import ACTIVE, RunError
+from modelyard.engine import executors, lapsed
+from modelyard.engine.executors import Heartbeat, Orphan
+from modelyard.engine.lapsed import LapsedLease
+from modelyard.engine.lifecycle import close_phase, queue_cleanup, stop
+from modelyard.engine.rows import MESSAGE_COLUMNS, message_for
+from modelyard.engine.scheduling import REPUBLISH_AFTER_S, enqueue_ready
 from modelyard.engine.unit_of_work import Transactions, UnitOfWork
-from modelyard.engine.workflow import StepOutcome
-from modelyard.storage.dialects import NOW, upsert
-from modelyard.storage.tables import attempts, executors, phases, runs, steps
+from modelyard.storage.dialects import NOW
+from modelyard.storage.tables import attempts, phases, runs, steps
 
 Repair = Callable[[UnitOfWork], object]
 
-INTERRUPTED_EDIT = (
-    "its worker stopped while it was editing the working tree, so it was not run again; "
-    "see `git status` for what it left"
-)
 _LONGEST_REPUBLISH_S = 15.0
 _BATCH = 1000
 _CHAT_SAMPLES_KEPT_S = 86400
-_MARK_ALIVE = upsert(
-    executors,
-    lambda new: new.values(seen_at=NOW).on_conflict_do_update(
-        index_elements=["name"], set_={"seen_at": NOW}
-    ),
-)
+
+
+class TakeoverRules(Protocol):
+    """Whose work this process may take over, which SQL alone cannot say."""
+
+    @property
+    def terms(self) -> str:
+        """A digest of where this process sends prompts, and under which keys."""
+
+    def is_alive(self, process: str) -> bool:
+        """Whether a silent process is known to be only paused."""
+
+    def may_end(self, lease: LapsedLease) -> bool: ...
+
+    def why_it_waits(self, lease: LapsedLease) -> str | None:
+        """What to tell the owner of a step whose lease is kept, if anything."""
 
 
 class Sweeper:
     """Finds and makes the sweep's repairs, and prunes old runs.
 
-    An orphan is a run whose embedded process has gone.
+    A `horizon` is the latest time, on the database's clock, by which anything is judged to be late.
+    It is a value, so a pause between finding a repair and making it makes nothing later.
     """
 
     def __init__(self, transactions: Transactions, *, adopts_all_orphans: bool) -> None:
         self._transactions = transactions
-        self._adoptable: set[str] | None = None if adopts_all_orphans else set()
+        self._adopts_all_orphans = adopts_all_orphans
+        self._resumed_here: set[str] = set()
 
     def also_adopt(self, run_id: str) -> None:
-        """Take this run over if it is an orphan, even in a process that leaves others alone."""
-        if self._adoptable is not None:
-            self._adoptable.add(run_id)
+        """Take this run over if it becomes an orphan, on any terms: its owner has asked for it."""
+        self._resumed_here.add(run_id)
 
-    async def mark_alive(self) -> None:
-        await self._transactions.run(mark_executor_alive, "maintenance", durable=False)
+    async def mark_alive(self, terms: str) -> Heartbeat:
+        return await self._run(partial(executors.mark_alive, terms=terms))
 
-    async def repair(self, *, reaps: bool, resends: bool) -> None:
-        """Make the repairs that are due; see `find_repairs`."""
-        adoptable = None if self._adoptable is None else list(self._adoptable)
-        find = partial(find_repairs, reaps=reaps, adoptable=adoptable, resends=resends)
-        for repair in await self._transactions.run(find, "maintenance", durable=False):
-            await self._transactions.run(repair, "maintenance", durable=False)
+    async def postpone_deadlines(self, paused_at: float, paused_s: float) -> None:
+        await self._run(lambda unit: executors.postpone_deadlines(unit, paused_at, paused_s))
+
+    async def take_over(self, rules: TakeoverRules, horizon: float) -> None:
+        """Adopt orphans, and end lapsed leases, as far as the rules allow."""
+        read = self._transactions.read
+        for orphan in await read(partial(executors.find_orphans, horizon=horizon)):
+            if rules.is_alive(orphan.executor_id):
+                continue
+            if orphan.deadline_at < horizon:
+                await self._run(partial(_end_overdue, run_id=orphan.run_id))
+            elif self._may_adopt(orphan, rules.terms):
+                await self._run(partial(executors.adopt, run_id=orphan.run_id))
+
+        to_end = defaultdict(list)
+        for lease in await read(partial(lapsed.find_lapsed, horizon=horizon)):
+            if rules.may_end(lease):
+                to_end[lease.step.run_id].append(lease.token)
+            elif (line := rules.why_it_waits(lease)) and line not in lease.progress:
+                await self._run(partial(lapsed.note_wait, lease=lease, line=line))
+        for run_id, tokens in to_end.items():
+            await self._run(partial(lapsed.reap, run_id=run_id, tokens=tokens, horizon=horizon))
+
+    async def repair(self, horizon: float, *, resends: bool) -> None:
+        """Make the other repairs that are due; see `find_repairs`."""
+        find = partial(find_repairs, horizon=horizon, resends=resends)
+        for repair in await self._transactions.read(find):
+            await self._run(repair)
 
     async def republish_all(self) -> None:
         """Publish every queued step again, because a wiped Redis has lost their messages."""
@@ -75,39 +106,29 @@ class Sweeper:
     async def leave(self) -> None:
         """Mark this executor as gone, so that another may adopt its runs at once."""
         with suppress(Unavailable):
-            await self._transactions.run(_mark_executor_gone, "interactive")
+            await self._run(executors.mark_gone)
+
+    def _may_adopt(self, orphan: Orphan, terms: str) -> bool:
+        on_equal_terms = self._adopts_all_orphans and orphan.terms in (None, terms)
+        return on_equal_terms or orphan.run_id in self._resumed_here
+
+    async def _run[T](self, work: Callable[[UnitOfWork], T]) -> T:
+        # What a power cut undoes, the next sweep does again.
+        return await self._transactions.run(work, "maintenance", durable=False)
 
 
-def mark_executor_alive(unit: UnitOfWork) -> None:
-    unit.sql.execute(_MARK_ALIVE[unit.sql.dialect.name], {"name": unit.executor_id})
-
-
-def _mark_executor_gone(unit: UnitOfWork) -> None:
-    unit.sql.execute(delete(executors).where(executors.c.name == unit.executor_id))
-
-
-def find_repairs(
-    unit: UnitOfWork, *, reaps: bool, adoptable: Collection[str] | None, resends: bool
-) -> list[Repair]:
+def find_repairs(unit: UnitOfWork, *, horizon: float, resends: bool) -> list[Repair]:
     """The repairs that are due. Each is a transaction of its own, so none holds two runs' locks.
 
-    With `reaps`, lapsed leases are ended, and the orphans among `adoptable` are taken over; None
-    stands for all runs. With `resends`, steps that nobody has claimed are published again.
+    With `resends`, steps that nobody has claimed are published again.
     """
     repairs: list[Repair] = []
-    active = select(runs.c.id).where(runs.c.status.in_(ACTIVE)).limit(_BATCH)
-    if reaps and (adoptable is None or adoptable):
-        orphans = active.where(
-            runs.c.executor_id != unit.executor_id, runs.c.executor_id.not_in(_live_executors(unit))
-        )
-        if adoptable:
-            orphans = orphans.where(runs.c.id.in_(adoptable))
-        repairs += [partial(_adopt, run_id=run_id) for run_id in unit.sql.scalars(orphans)]
-    if reaps:
-        lapsed = select(steps.c.run_id).distinct().where(_is_due(unit, "running"))
-        repairs += [partial(_reap, run_id=run_id) for run_id in unit.sql.scalars(lapsed)]
-
-    overdue = active.where(runs.c.deadline_at < NOW)
+    overdue = (
+        select(runs.c.id)
+        .where(runs.c.status.in_(ACTIVE), runs.c.executor_id == unit.executor_id)
+        .where(runs.c.deadline_at < horizon, runs.c.deadline_at < NOW)
+        .limit(_BATCH)
+    )
     repairs += [partial(_end_overdue, run_id=run_id) for run_id in unit.sql.scalars(overdue)]
 
     forgotten = (
@@ -122,86 +143,33 @@ def find_repairs(
 
 
 def _republish_all(unit: UnitOfWork) -> None:
-    _republish(unit, _is_due(unit, "queued", by=NOW + _LONGEST_REPUBLISH_S), times_sent=literal(0))
+    _republish(unit, _is_due(unit, by=NOW + _LONGEST_REPUBLISH_S), times_sent=literal(0))
 
 
 def _prune_batch(unit: UnitOfWork) -> bool:
     """Delete a batch of the runs that are past retention. True if there may be more."""
-    unit.sql.execute(delete(executors).where(executors.c.seen_at < NOW - 3600))
+    executors.forget_the_gone(unit.sql)
     of_chats = attempts.c.run_id.is_(None) & (attempts.c.started_at < NOW - _CHAT_SAMPLES_KEPT_S)
     unit.sql.execute(delete(attempts).where(of_chats))
     if unit.limits.retention_days is None:
         return False
     cutoff = NOW - unit.limits.retention_days * 86400
-    old = select(runs.c.id).where(runs.c.created_at < cutoff, runs.c.finished_at < cutoff)
-    batch = old.limit(100).with_for_update(skip_locked=True).correlate(None)
-    return unit.sql.execute(delete(runs).where(runs.c.id.in_(batch))).rowcount > 0
+    old = select(runs.c.id, runs.c.status).where(
+        runs.c.created_at < cutoff, runs.c.finished_at < cutoff
+    )
+    batch = unit.sql.execute(old.limit(100).with_for_update(skip_locked=True)).all()
+    for run_id, status in batch:
+        # This is the last chance for a run that ended before its cleanup could be queued.
+        if status != "succeeded" and (run := unit.lock_run(run_id)):
+            queue_cleanup(unit, run)
+    unit.sql.execute(delete(runs).where(runs.c.id.in_([row.id for row in batch])))
+    return bool(batch)
 
 
-def _live_executors(unit: UnitOfWork) -> Select[str]:
-    return select(executors.c.name).where(executors.c.seen_at > NOW - unit.limits.lease_s)
-
-
-def _is_due(unit: UnitOfWork, status: str, by: ColumnElement[float] = NOW) -> ColumnElement[bool]:
+def _is_due(unit: UnitOfWork, by: ColumnElement[float] = NOW) -> ColumnElement[bool]:
     return and_(
-        steps.c.due_at < by, steps.c.status == status, steps.c.executor_id == unit.executor_id
+        steps.c.due_at < by, steps.c.status == "queued", steps.c.executor_id == unit.executor_id
     )
-
-
-def _adopt(unit: UnitOfWork, run_id: str) -> None:
-    """Take over an orphaned run, unless its executor has come back."""
-    run = unit.lock_run(run_id)
-    if run is None or run.status not in ACTIVE:
-        return
-    if run.executor_id in unit.sql.scalars(_live_executors(unit)).all():
-        return
-    run.executor_id = unit.executor_id
-    unit.sql.execute(
-        update(steps)
-        .where(steps.c.run_id == run_id, steps.c.status.in_(UNSETTLED))
-        .values(
-            executor_id=unit.executor_id,
-            due_at=case((steps.c.status == "queued", NOW - 1), else_=steps.c.due_at),
-        )
-    )
-    _reap(unit, run_id)
-
-
-def _reap(unit: UnitOfWork, run_id: str) -> None:
-    """Requeue a run's steps whose leases have lapsed, or fail those that must not run again."""
-    if (run := unit.lock_run(run_id)) is None:
-        return
-    lapsed = unit.sql.execute(
-        select(*MESSAGE_COLUMNS, steps.c.lost_leases, steps.c.model, steps.c.lease_token)
-        .add_columns(steps.c.work)
-        .where(steps.c.run_id == run_id, _is_due(unit, "running"))
-        .with_for_update()
-    ).all()
-    for step in lapsed:
-        lost = step.lost_leases + 1
-        work = load_work(step.work)
-        in_place = isinstance(work, Call) and work.edits_in_place
-        if in_place or lost >= unit.limits.max_lost_leases:
-            died = f"its worker died {lost} times while running it; resume the run to try again"
-            error = INTERRUPTED_EDIT if in_place else died
-            outcome = StepOutcome("failed", StepResult(model=step.model, error=error))
-            settle(unit, run, [(step.id, step.lease_token, outcome)])
-            if step.phase_id:
-                unit.outbox.to_report.append(message_for(step))
-            continue
-
-        # Steps that keep dying together are spread out, so that the one at fault dies alone.
-        wait_s = random.uniform(0, unit.limits.lease_s * (lost - 2)) if lost > 2 else -1
-        queued = {
-            "status": "queued",
-            "queued_at": run.now + wait_s,
-            "due_at": run.now + wait_s,
-            "times_sent": 0,
-            "lost_leases": lost,
-        }
-        unit.sql.execute(UPDATE_STEP, {"run": run_id, "step": step.id} | UNCLAIMED | queued)
-        unit.announce(run, "step", "queued", step=step.id)
-    advance_if_idle(unit, run)
 
 
 def _end_overdue(unit: UnitOfWork, run_id: str) -> None:
@@ -212,7 +180,7 @@ def _end_overdue(unit: UnitOfWork, run_id: str) -> None:
 
 
 def _publish_what_is_due(unit: UnitOfWork, *, resends: bool) -> None:
-    due = _is_due(unit, "queued")
+    due = _is_due(unit)
     _republish(unit, due if resends else due & (steps.c.times_sent == 0), steps.c.times_sent)
     windows = select(runs.c.owner, runs.c.interactive).distinct()
     active = windows.where(runs.c.status.in_(ACTIVE), runs.c.executor_id == unit.executor_id)

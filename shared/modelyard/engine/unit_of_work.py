@@ -75,6 +75,10 @@ class Transactions:
     # Each is given the events of every transaction that this process commits.
     subscribers: list[Callable[[Sequence[RunEvent]], None]] = field(default_factory=list)
 
+    async def read[T](self, work: Callable[[UnitOfWork], T]) -> T:
+        """Run `work` that only reads, and so needs no transaction."""
+        return await self.database.read(lambda sql: work(self._unit(sql)))
+
     async def run[T](
         self, work: Callable[[UnitOfWork], T], priority: Priority, *, durable: bool = True
     ) -> T:
@@ -85,7 +89,7 @@ class Transactions:
         self, work: Callable[[UnitOfWork], T], priority: Priority, durable: bool
     ) -> T:
         def transaction(sql: Connection) -> tuple[T, Outbox]:
-            unit = UnitOfWork(sql, self.executor_id, self.limits, self.workflows)
+            unit = self._unit(sql)
             return unit.apply(work), unit.outbox
 
         value, outbox = await self.database.write(transaction, priority, durable=durable)
@@ -94,6 +98,9 @@ class Transactions:
             for subscriber in self.subscribers:
                 subscriber(outbox.events)
         return value
+
+    def _unit(self, sql: Connection) -> UnitOfWork:
+        return UnitOfWork(sql, self.executor_id, self.limits, self.workflows)
 
 
 def priority_of(*, interactive: bool) -> Priority:

@@ -15,6 +15,7 @@ from modelyard.base.text import paragraphs
 from modelyard.base.validation import Json
 from modelyard.domain.calls import Attempt, AttemptVerdict, Call
 from modelyard.domain.messages import Attachment, Prompt
+from modelyard.domain.repos import GitAction
 from modelyard.domain.runs import RunError, SettledStep, StepResult, StepSpec, StepStatus
 
 
@@ -135,6 +136,18 @@ class Workflow[Input: BaseModel, State: BaseModel, Result: BaseModel](ABC):
 
     def partial_result(self, run: RunHistory[Input], error: RunError | None) -> Result | None:
         """The result of a run that was stopped: by a cancel, unless there is an `error`."""
+        return None
+
+    def needs_cleanup(self, run_input: Input) -> bool:
+        """Whether this run leaves something in a repository if it fails or is stopped."""
+        return False
+
+    def cleanup(self, run: RunHistory[Input]) -> GitAction:
+        """What the repository's host is to do once a run that `needs_cleanup` has ended."""
+        raise NotImplementedError
+
+    def after_cleanup(self, run: RunHistory[Input], done: StepResult) -> Result | None:
+        """The run's result once its cleanup is done, or None to leave that as it is."""
         return None
 
     def dump_result(self, result: Result) -> Json:

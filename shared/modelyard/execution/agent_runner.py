@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import override
 
 from modelyard.agent.base import Agent, AgentTask
+from modelyard.base.background import TICK_S
 from modelyard.base.text import fenced, paragraphs
 from modelyard.domain.calls import Call
 from modelyard.domain.messages import Completion, Message
@@ -46,8 +47,8 @@ class AgentRunner(ModelAdapter):
         options = self._options
         completion = await self._agent.run(AgentTask(request, options, workspace.folder), sink)
         if workspace.worktree and options.checkout and options.writes:
-            return await asyncio.to_thread(
-                _commit, completion, workspace.worktree, options.checkout
+            return await _commit_when_there_is_room(
+                completion, workspace.worktree, options.checkout
             )
         return completion
 
@@ -61,6 +62,23 @@ class AgentRunner(ModelAdapter):
             request = replace(request, messages=[*earlier, Message.of_text(last.role, text)])
         task = AgentTask(request, options, target.repo, review_base=target.base)
         return replace(await self._agent.run(task, sink), details={"reviewed": str(target)})
+
+
+async def _commit_when_there_is_room(
+    completion: Completion, worktree: Worktree, checkout: Checkout
+) -> Completion:
+    """Commit an agent's work, which has been paid for, and so waits for a full disk."""
+    while True:
+        committing = asyncio.create_task(asyncio.to_thread(_commit, completion, worktree, checkout))
+        try:
+            return await asyncio.shield(committing)
+        except GitFailed as error:
+            if not error.is_disk_full:
+                raise
+        finally:
+            # A thread cannot be cancelled, and must not pin its commit after the run's cleanup.
+            await asyncio.wait([committing])
+        await asyncio.sleep(TICK_S)
 
 
 def _commit(completion: Completion, worktree: Worktree, checkout: Checkout) -> Completion:

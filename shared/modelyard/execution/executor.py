@@ -16,9 +16,9 @@ from modelyard.domain.calls import Attempt, AttemptVerdict, Call, Deferred
 from modelyard.domain.runs import ACTIVE, Lease, RunEvent, StepResult
 from modelyard.engine.batcher import WriteBatcher
 from modelyard.engine.claims import Claim, Settled
+from modelyard.engine.lapsed import INTERRUPTED_EDIT
 from modelyard.engine.leases import StepCompletion
 from modelyard.engine.step_store import StepStore
-from modelyard.engine.sweep import INTERRUPTED_EDIT
 from modelyard.engine.workflow import ClaimedCall, NextCall, StepOutcome
 from modelyard.execution.handlers import StepAction, StepHandlers
 from modelyard.routing.stats import ModelStatsStore
@@ -71,6 +71,9 @@ class Executor:
     def tokens(self) -> frozenset[str]:
         """The tokens of the leases whose steps are being run here."""
         return frozenset(self._running)
+
+    def has_steps_of(self, run_id: str) -> bool:
+        return any(running.lease.run_id == run_id for running in self._running.values())
 
     async def execute(self, message: StepMessage) -> Settled | None:
         """Run a message's step. None means that this execution leaves it unsettled."""

@@ -80,6 +80,11 @@ async def get_run(context: RunsContext, caller: Caller, request: GetRunRequest) 
     workers = await context.registry.alive() if run.status in ACTIVE else None
     if workers is not None and not any(worker.takes_steps_of(run.owner) for worker in workers):
         run.note = "no worker is alive, so steps stay queued; start one with `modelyard worker`"
+    elif run.status in ACTIVE and await context.engine.is_orphan(run.id):
+        run.note = (
+            "its process is paused or has gone; it waits for that one, or for a `modelyard serve` "
+            "or `mcp` with the same keys and providers. Resume it to go on with other keys"
+        )
     return run
 
 

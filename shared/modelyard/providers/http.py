@@ -1,6 +1,5 @@
 """HTTP for every provider: endpoints, one shared session, deadlines and size limits."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -16,6 +15,7 @@ from modelyard import __version__
 from modelyard.base.errors import ConfigError
 from modelyard.base.proxies import Proxies, Proxy
 from modelyard.base.text import one_line, storable, without_key
+from modelyard.base.timeouts import timeout_while_awake
 from modelyard.base.validation import Json
 from modelyard.catalog.schema import Provider, Timeouts
 from modelyard.domain.messages import Completion
@@ -119,7 +119,7 @@ class HttpTransport:
         response = proxy = None
         try:
             url, proxy = self._url_and_proxy(endpoint.base_url + path)
-            async with asyncio.timeout(deadline_s):
+            async with timeout_while_awake(deadline_s):
                 response = await (self._sessions.get(proxy) or self._open_session(proxy)).request(
                     "GET" if json_body is None else "POST",
                     url,

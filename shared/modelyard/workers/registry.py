@@ -4,6 +4,7 @@ modelyard:workers        a hash from each worker's name to its newest `WorkerInf
 modelyard:workers-since  when anybody first looked for them
 """
 
+import math
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -171,6 +172,8 @@ class WorkerRegistry:
             worker = WorkerInfo.model_validate_json(entry)
             if (age := redis_now - worker.sent_at) > self._remembered_s:
                 await redis.hdel(_WORKERS, name)
-            self._known[name] = (worker, now - age)
+            # A jump of Redis's clock makes every entry look old, until it is written again.
+            _, heard_at = self._known.get(name, (worker, -math.inf))
+            self._known[name] = (worker, max(heard_at, now - age))
         oldest = now - self._remembered_s
         self._known = {name: seen for name, seen in self._known.items() if seen[1] > oldest}

@@ -18,6 +18,9 @@ _FIXED_ENVIRONMENT = frozendict(
 )
 # A hook or a file monitor would run a repository's own programs outside any sandbox.
 _NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+# A step's result names its commit, so a power cut must not take the commit and leave the result.
+_DURABLE = ("-c", "core.fsync=objects,reference", "-c", "core.fsyncMethod=batch")
+_DISK_FULL = ("no space left on device", "out of diskspace", "quota exceeded")
 
 
 class GitFailed(Exception):
@@ -27,6 +30,10 @@ class GitFailed(Exception):
         super().__init__(message)
         self.exit_code = exit_code
         self.output = output
+
+    @property
+    def is_disk_full(self) -> bool:
+        return any(words in str(self).lower() for words in _DISK_FULL)
 
 
 def git(
@@ -43,7 +50,7 @@ def git(
     inherited = child_environment(*GIT)
     try:
         done = subprocess.run(
-            ["git", "-C", folder, *_NO_PROGRAMS, *arguments],
+            ["git", "-C", folder, *_NO_PROGRAMS, *_DURABLE, *arguments],
             input=stdin,
             capture_output=True,
             env={**inherited, **_FIXED_ENVIRONMENT, **(env or {})},

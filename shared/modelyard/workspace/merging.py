@@ -1,7 +1,6 @@
 """Join commits without a working tree, so that nothing of the user's is touched."""
 
 from collections.abc import Sequence
-from functools import reduce
 from pathlib import Path
 
 from modelyard.domain.repos import MergeConflict
@@ -18,8 +17,26 @@ _IDENTITY = frozendict(
 
 def merge_commits(repo: Path, run_id: str, commits: Sequence[str]) -> str:
     """Merge commits into one, or raise `MergeConflict`. The same ones always give the same id."""
-    tips = git_text(repo, "merge-base", "--independent", *commits).split()
-    return reduce(lambda ours, theirs: _merge(repo, run_id, ours, theirs), sorted(set(tips)))
+    merged, *others = _tips(repo, commits)
+    for tip in others:
+        try:
+            merged = _merge(repo, run_id, merged, tip)
+        except MergeConflict as conflict:
+            make_branch(repo, conflict.branch, merged)
+            raise
+    return merged
+
+
+def merge_what_fits(repo: Path, run_id: str, commits: Sequence[str]) -> tuple[str, list[str]]:
+    """Merge as many commits as will merge. Returns the result, and the tips that conflict."""
+    merged, *others = _tips(repo, commits)
+    conflicting = []
+    for tip in others:
+        try:
+            merged = _merge(repo, run_id, merged, tip)
+        except MergeConflict:
+            conflicting.append(tip)
+    return merged, conflicting
 
 
 def commit_tree(
@@ -38,6 +55,14 @@ def pin_commit(repo: Path, run_id: str, commit: str) -> None:
     git(repo, "update-ref", f"refs/modelyard/{run_id}/{commit}", commit)
 
 
+def has_refs(repo: Path, prefix: str) -> bool:
+    return bool(git(repo, "for-each-ref", "--count=1", prefix))
+
+
+def has_pins(repo: Path, run_id: str) -> bool:
+    return has_refs(repo, f"refs/modelyard/{run_id}")
+
+
 def unpin_commits(repo: Path, run_id: str) -> None:
     refs = git(repo, "for-each-ref", "--format=delete %(refname)", f"refs/modelyard/{run_id}")
     git(repo, "update-ref", "--stdin", stdin=refs)
@@ -45,12 +70,16 @@ def unpin_commits(repo: Path, run_id: str) -> None:
 
 def make_branch(repo: Path, name: str, commit: str) -> None:
     """Create a branch. One that exists may have the user's own work on it, and is left alone."""
-    if not git(repo, "for-each-ref", f"refs/heads/{name}"):
+    if not has_refs(repo, f"refs/heads/{name}"):
         git(repo, "update-ref", f"refs/heads/{name}", commit)
 
 
+def _tips(repo: Path, commits: Sequence[str]) -> list[str]:
+    return sorted(set(git_text(repo, "merge-base", "--independent", *commits).split()))
+
+
 def _merge(repo: Path, run_id: str, ours: str, theirs: str) -> str:
-    """Merge two commits. A conflict leaves a branch, from which the user's resolution is taken."""
+    """Merge two commits. The user's resolution of a conflict is taken from its branch."""
     branch = f"modelyard/{run_id}-resolve-{ours[:7]}-{theirs[:7]}"
     tip = ("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
     if resolution := git_text(repo, *tip, f"--contains={theirs}"):
@@ -62,7 +91,6 @@ def _merge(repo: Path, run_id: str, ours: str, theirs: str) -> str:
     except GitFailed as error:
         if error.exit_code != 1 or not error.output:
             raise
-        make_branch(repo, branch, ours)
         _, *files = error.output.decode(errors="replace").strip("\0").split("\0")
         raise MergeConflict(files, branch, theirs) from None
 

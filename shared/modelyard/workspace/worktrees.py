@@ -115,6 +115,10 @@ class Worktrees:
                     with self._locked(lock.name, blocking=False):
                         self._remove(Path(repo), lock)
 
+    def has_any_of(self, run_id: str) -> bool:
+        """Whether a run has a worktree here, be it in use or left over."""
+        return any(path.is_dir() for path in self._root.glob(f"{run_id}-*"))
+
     def _remove(self, repo: Path, lock: Path) -> None:
         folder = lock.with_suffix("")
         shutil.rmtree(folder, ignore_errors=True)

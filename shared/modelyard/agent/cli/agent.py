@@ -40,6 +40,9 @@ class CliAgent(Agent):
         self.login_advice = self._driver_type.login_advice
         self._command = provider.command or cli
         self._env = {**minimal_environment(), **provider.env}
+        # What decides the account that it works under.
+        homes = {name: value for name, value in self._env.items() if name.endswith("HOME")}
+        self.login = homes | dict(provider.env)
         self._secrets = [value for name, value in provider.env.items() if _SECRET_NAME.search(name)]
 
     @property

@@ -10,12 +10,13 @@ from modelyard.domain.repos import (
     AgentOptions,
     BranchRequest,
     Checkout,
+    CleanupRequest,
     CommitDetails,
     GitAction,
     RepoLocation,
     StartRequest,
 )
-from modelyard.domain.runs import SettledStep, StepSpec
+from modelyard.domain.runs import AWAITING_CALLER, SettledStep, StepSpec
 from modelyard.engine.graph import layers
 from modelyard.engine.workflow import ClaimedCall
 from modelyard.workflows.answer_check.state import LoopState
@@ -99,19 +100,26 @@ def branch_step(
     steps: Sequence[SettledStep], location: RepoLocation, run_id: str
 ) -> StepSpec | None:
     """The step that puts the finished work on a branch, unless that has been seen to."""
-    work = [step for step in steps if step.id == START or not is_git_step(step.id)]
-    commits = _commits(work)
+    commits = _commits(work := _work(steps))
     is_whole = all(step.status == "succeeded" for step in work)
-    # A resumed run must not move a branch that its user may have built on, so it makes another.
-    suffix = "" if is_whole else f"-partial-{len(commits) - 1}"
+    suffix = "" if is_whole else _partial_suffix(commits)
     step_id = f"(branch{suffix})"
     if any(step.id == step_id or step.status == "conflicted" for step in steps):
         return None
     if not is_whole and len(set(commits)) < 2:
         return None
     name = f"modelyard/{run_id}{suffix}"
-    request = BranchRequest(run_id=run_id, name=name, commits=commits, is_last=is_whole)
+    is_last = not any(step.status in AWAITING_CALLER for step in work)
+    request = BranchRequest(run_id=run_id, name=name, commits=commits, is_last=is_last)
     return StepSpec(step_id, GitAction(location=location, request=request), name)
+
+
+def cleanup_action(steps: Sequence[SettledStep], location: RepoLocation, run_id: str) -> GitAction:
+    """What leaves only a partial branch of a plan that has failed or was stopped."""
+    commits = _commits(_work(steps))
+    name = f"modelyard/{run_id}{_partial_suffix(commits)}"
+    request = CleanupRequest(run_id=run_id, name=name, commits=commits)
+    return GitAction(location=location, request=request)
 
 
 def branch_made(steps: Sequence[SettledStep]) -> Branch | None:
@@ -122,6 +130,15 @@ def branch_made(steps: Sequence[SettledStep]) -> Branch | None:
     if is_branch_step and last.status == "succeeded" and last.result.details:
         return Branch(**last.result.details, summary=last.result.output)
     return None
+
+
+def _work(steps: Sequence[SettledStep]) -> list[SettledStep]:
+    return [step for step in steps if step.id == START or not is_git_step(step.id)]
+
+
+def _partial_suffix(commits: Sequence[str]) -> str:
+    # A resumed run must not move a branch that its user may have built on, so it makes another.
+    return f"-partial-{len(commits) - 1}"
 
 
 def _commits(steps: Sequence[SettledStep]) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ class TaskStep:
         call = router.call_for(
             assignment.route, f"Your task: {task.text}", assignment.max_tokens, needs_status=True
         )
+        call.limit_is_fixed = task.max_tokens is not None
         return cls(assignment, call)
 
     @property
@@ -105,6 +106,8 @@ def task_result(step: SettledStep) -> TaskResult:
             return TaskAnswer.of(result, error=result.error, instruction=instruction)
         case "skipped":
             return TaskAnswer.of(result, error=result.error or "not run: a dependency failed")
+        case "cancelled":
+            return TaskAnswer.of(result, error="not finished: the run was stopped")
         case _:
             return TaskAnswer.of(
                 result, error=result.error or "not run: a dependency has no output yet"

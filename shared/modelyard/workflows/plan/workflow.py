@@ -6,8 +6,15 @@ from typing import override
 
 from modelyard.base.errors import BudgetExceeded
 from modelyard.base.text import one_line
-from modelyard.domain.repos import RepoLocation
-from modelyard.domain.runs import AWAITING_CALLER, RunError, RunSpec, SettledStep, new_run_id
+from modelyard.domain.repos import GitAction, RepoLocation
+from modelyard.domain.runs import (
+    AWAITING_CALLER,
+    RunError,
+    RunSpec,
+    SettledStep,
+    StepResult,
+    new_run_id,
+)
 from modelyard.engine.workflow import (
     AddSteps,
     ClaimedCall,
@@ -23,13 +30,14 @@ from modelyard.workflows.plan.format import Plan
 from modelyard.workflows.plan.repo import (
     branch_made,
     branch_step,
+    cleanup_action,
     is_git_step,
     is_start_or_branch,
     with_commits,
     with_repo_steps,
 )
 from modelyard.workflows.plan.routing import assign
-from modelyard.workflows.plan.tasks import PlanResult, TaskStep, task_result
+from modelyard.workflows.plan.tasks import Branch, PlanResult, TaskStep, task_result
 
 PLAN_KIND = "plan"
 
@@ -98,10 +106,29 @@ class PlanWorkflow(CheckedWorkflow[PlanInput, PlanResult]):
             return _outcome(steps, _result(steps, run.input))
         if step := branch_step(steps, location, run.input.run_id):
             return AddSteps([step])
-        result = _result([step for step in steps if not is_git_step(step.id)], run.input)
-        result.start = steps[0].result.output or None
-        result.branch = branch_made(steps)
-        return _outcome(steps, result)
+        return _outcome(steps, _result_in_repo(run, branch_made(steps)))
+
+    @override
+    def needs_cleanup(self, run_input: PlanInput) -> bool:
+        return run_input.location is not None
+
+    @override
+    def cleanup(self, run: RunHistory[PlanInput]) -> GitAction:
+        assert run.input.location
+        return cleanup_action(run.steps, run.input.location, run.input.run_id)
+
+    @override
+    def after_cleanup(self, run: RunHistory[PlanInput], done: StepResult) -> PlanResult | None:
+        if not done.details:
+            return None
+        return _result_in_repo(run, Branch(**done.details, summary=done.output))
+
+
+def _result_in_repo(run: RunHistory[PlanInput], branch: Branch | None) -> PlanResult:
+    result = _result([step for step in run.steps if not is_git_step(step.id)], run.input)
+    result.start = run.steps[0].result.output or None
+    result.branch = branch
+    return result
 
 
 def _result(tasks: Sequence[SettledStep], plan: PlanInput) -> PlanResult:
