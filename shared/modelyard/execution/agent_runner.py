@@ -28,7 +28,7 @@ class AgentRunner(ModelAdapter):
         self._options = call.agent_options or AgentOptions()
         self._location = call.location if agent.can_use_repo(self._options) else None
         self.sees_repo = self._location is not None
-        self.time_limit_s = self._options.timeout_s or default_limit_s
+        self.time_limit_s = self._options.timeout_s or call.timeout_s or default_limit_s
 
     @override
     async def complete(self, request: ModelRequest, sink: ProgressSink) -> Completion:

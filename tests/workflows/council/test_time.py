@@ -1,5 +1,6 @@
 """Deadlines, stragglers, cancelling, and a worker's death."""
 
+import asyncio
 import re
 
 import pytest
@@ -8,9 +9,11 @@ from modelyard.base.errors import ConfigError
 from modelyard.catalog.load import build_catalog
 from modelyard.render.runs import render_run
 from modelyard.workflows.council.spec import TimeBudget
+from tests.support.codex import says
 from tests.support.council import GLM, HIGH, OPUS, SOL, ask, by_default, hang
+from tests.support.driver import outcomes
 from tests.support.processes import eventually
-from tests.support.provider import Hold, error
+from tests.support.provider import Hold, answer, error
 
 TIERS = build_catalog({}).council.tiers
 # A hung call uses all the time that it is given, which leaves the last chairman a quarter of the
@@ -83,6 +86,21 @@ def test_the_multiplier_scales_the_limit_of_every_stage():
         for stage in ("draft", "review", "chair"):
             for limit in (TimeBudget.for_consult, TimeBudget.for_verify):
                 assert limit(tripled, stage, 15) == pytest.approx(3 * limit(plain, stage, 5)), name
+
+
+@pytest.mark.parametrize("member", ["deepseek", "codex:"])
+def test_a_member_has_its_scaled_time_whatever_the_limit_on_other_calls(
+    with_codex, provider, member
+):
+    async def slowly(request, seen):
+        await asyncio.sleep(1.5)
+        return await (says if seen.provider == "codex" else answer)("Yes.")(request, seen)
+
+    provider.always("", slowly)
+    tier = {"members": [member], "chairman": member, "per_model_s": 1, "deadline_s": 10}
+    config = {"timeouts": {"attempt_s": 1, "cli_s": 1}, "council": {"tiers": {"high": tier}}}
+    run, _ = ask(with_codex(config).in_process(LLM_COUNCIL_TIMEOUT_MULTIPLIER="10"))
+    assert set(outcomes(run)) == {"ok"}
 
 
 def test_the_multiplier_scales_the_health_checks_limits(deploy, provider):
