@@ -19,7 +19,7 @@ def test_a_step_moves_to_the_worker_that_serves_its_next_rung(deploy, provider):
     cloud = cluster.worker("--providers", "requesty")
     provider.on("local", error(500), task="do b.")
     run = cluster.in_process().run_plan(
-        task("a", model="local"), task("b", "a", model="local"), task("c", "b")
+        task("a", model="local"), task("b", "a", model="local"), task("c", "b"), local_only=False
     )
     assert provider.rungs[:3] == ["local:phi", "local:phi", "requesty:fireworks/deepseek-v4-flash"]
     assert workers_of(run) == [str(worker.pid) for worker in (gpu, gpu, cloud, cloud)]

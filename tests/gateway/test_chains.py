@@ -59,7 +59,8 @@ def test_a_spent_chain_has_tried_each_rung_in_order_and_hands_back(
     provider.serve_local("phi")
     provider.always("", error(500, "down"))
     named = {"model": model} if model else {}
-    run = deploy().in_process().run(tool, prompt="Why?", context="It broke.", **named)
+    client = deploy().in_process()
+    run = client.run(tool, prompt="Why?", context="It broke.", local_only=False, **named)
     assert provider.rungs == [attempt.model for attempt in run.steps[0].attempts] == chain
     assert (run.status, run.result["delegateTo"]) == ("failed", "claude")
     assert run.result["prompt"] == "It broke.\n\nWhy?"

@@ -49,7 +49,13 @@ Verify = Annotated[bool, Option("--verify", help="Have a model of another family
 Repo = Annotated[
     Path | None, Option(metavar="DIR", help="The git repository for Codex to work in.")
 ]
-LocalOnly = Annotated[bool, Option("--local-only", help="Send nothing to a hosted provider.")]
+LocalOnly = Annotated[
+    bool | None,
+    Option(
+        "--local-only/--no-local-only",
+        help="Send nothing to a hosted provider. Default: if a local model is named.",
+    ),
+]
 MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="A hard cap on spend.")]
 RepoOrHere = Annotated[
     Path | None, Option(metavar="DIR", help="The git repository. Default: the one that you are in.")

@@ -81,6 +81,9 @@ def _check_references(catalog: Catalog) -> None:
             with _at(f"routing.table.{task_type}.{band}"):
                 resolve(catalog, name)
 
+    with _at("routing.local_fallback"):
+        expand(catalog, catalog.routing.local_fallback)
+
     rules = catalog.verification
     with _at("verification"):
         expand(catalog, [rules.stand_in, *rules.verifiers, rules.top, rules.unattended_top])

@@ -42,6 +42,7 @@ class Provider(Strict):
     max_concurrency: PositiveInt | None = None
     requests_per_minute: PositiveInt | None = None
     self_hosted: bool = False
+    private_address: bool = False
     flat_rate: bool = False
     price_list: str | None = None
     priced_like: str | None = None
@@ -87,6 +88,7 @@ class RoutingRules(Strict):
     weights: Features = DEFAULT_WEIGHTS
     table: frozendict[TaskType, frozendict[Band, str]]
     local_first: frozendict[TaskType, tuple[Band, ...]]
+    local_fallback: tuple[str, ...]
     writes: tuple[TaskType, ...]
     tools: frozendict[str, ToolRule]
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from modelyard.base.validation import omitted_if
 from modelyard.domain.messages import Message
 from modelyard.domain.repos import AgentOptions, RepoLocation
 from modelyard.domain.rungs import CALLER, Effort, Rung
@@ -59,6 +60,8 @@ class Call(BaseModel):
     location: RepoLocation | None = None
     agent_options: AgentOptions | None = None
     chat: ChatPayload | None = None
+    # The chain was chosen under another process's config, so the one that sends checks it again.
+    local_only: bool = omitted_if(False)
 
     @property
     def edits_in_place(self) -> bool:

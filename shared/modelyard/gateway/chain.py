@@ -21,13 +21,14 @@ from modelyard.domain.calls import (
 )
 from modelyard.domain.messages import Completion
 from modelyard.domain.repos import MergeConflict
-from modelyard.domain.rungs import CALLER, Rung
+from modelyard.domain.rungs import CALLER, LOCAL, Rung
 from modelyard.gateway.admission import AdmissionControl, Health, Permit, health_after
 from modelyard.gateway.attempt import make_attempt
 from modelyard.gateway.context import AdapterPool, AttemptRequest, CallContext
 from modelyard.gateway.token_limits import first_limit, lower_limit, quote_for, raise_limit
 from modelyard.providers import failures
 from modelyard.providers.failures import ProviderFailure
+from modelyard.providers.self_hosting import why_hosted
 from modelyard.workers.placement import find_elsewhere
 from modelyard.workers.registry import Unserved, WorkerRegistry
 
@@ -96,6 +97,8 @@ class Gateway:
         if not me.serves(wanted, context.requirements):
             return await self._defer_or_skip(context, wanted)
 
+        if context.call.local_only:
+            await self._skip_if_hosted(context, wanted)
         adapter, rung = self.pool.adapter_for(wanted, context)
         request = AttemptRequest(
             adapter,
@@ -116,6 +119,16 @@ class Gateway:
                 return deferred
             if outcome := await self._try_once(context, request, permit):
                 return outcome
+
+    async def _skip_if_hosted(self, context: CallContext, rung: Rung) -> None:
+        """Check a rung of a local-only call against this process's own config and address."""
+        me = self.pool.info
+        url = self.catalog.providers[rung.provider].base_url
+        if rung.provider == LOCAL and me.local:
+            url = me.local.url
+        if why := await why_hosted(self.catalog, rung.provider, url):
+            context.cursor.met_a_failure = True
+            raise _NextRung(f"{rung} is not local on {me.name}, where {why}")
 
     async def _defer_or_skip(self, context: CallContext, rung: Rung) -> Deferred:
         """Leave a rung that is not served here to its worker, or skip it if it has none."""

@@ -75,7 +75,9 @@ class RunOptions(Strict):
     """The fields of every request that starts a run."""
 
     background: bool = Field(default=False, description="Return the run id at once.")
-    local_only: bool = Field(default=False, description="Send nothing to a hosted provider.")
+    local_only: bool | None = Field(
+        None, description="Send nothing to a hosted provider. Default: if a local model is named."
+    )
     max_cost_usd: Usd | None = None
     deadline_s: float | None = Field(None, gt=0, le=30 * 86400)
     idempotency_key: str | None = Field(

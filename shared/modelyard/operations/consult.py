@@ -41,7 +41,7 @@ class RouteRequest(RouteOverrides):
 
     prompt: Text
     effort: Effort | None = None
-    local_only: bool = False
+    local_only: bool | None = None
 
 
 class Question(WithFiles, RunOptions):
@@ -192,9 +192,12 @@ async def consult(context: SubmitContext, caller: Caller, request: ConsultReques
         return RunRef(id=earlier)
 
     conversation = await _conversation(context, caller, request)
+    local_only = conversation.local_only
+    if local_only is None and conversation.model and not request.model:
+        local_only = False  # nobody named this model, and the conversation was free to leave
     conditions = await context.registry.routing_conditions(
         caller.name,
-        local_only=conversation.local_only,
+        local_only=local_only,
         unattended=request.unattended,
         effort=request.effort,
     )
@@ -209,7 +212,7 @@ async def consult(context: SubmitContext, caller: Caller, request: ConsultReques
 class _Conversation:
     """What a consult inherits from the one that it continues, if there is one."""
 
-    local_only: bool
+    local_only: bool | None
     history: tuple[Message, ...] = ()
     model: str | None = None
 
@@ -237,8 +240,9 @@ async def _conversation(
     answered_first = call.chain[0] == Rung.parse(result.model)
     model = call.model if answered_first or ":" not in result.model else result.model
     # What was kept from hosted providers must not reach one as history.
-    was_local_only = ConsultInput.model_validate(exchange.input).local_only
-    return _Conversation(question.local_only or was_local_only, history, model)
+    was_asked_for = ConsultInput.model_validate(exchange.input).local_only
+    stays_local = was_asked_for or (call.local_only and question.local_only is None)
+    return _Conversation(stays_local or question.local_only, history, model)
 
 
 def _route_with(
@@ -284,7 +288,7 @@ async def _start(
         usd = largest_cost(context.catalog, first, size, min(max_tokens, LEAST_MAX_TOKENS))
         await context.users.check_can_spend(caller, usd or 0.0)
 
-    run = consult_spec(question.prompt, route, call, local_only=conversation.local_only)
+    run = consult_spec(question.prompt, route, call, local_only=bool(conversation.local_only))
     return RunRef(id=await context.engine.submit(run, options))
 
 

@@ -57,7 +57,7 @@ class _PlanRequest(WithRepo):
 class PreviewRequest(_PlanRequest):
     """Asks for a plan to be checked, routed and priced, but not run."""
 
-    local_only: bool = False
+    local_only: bool | None = None
 
 
 class ExecuteRequest(RunOptions, _PlanRequest):

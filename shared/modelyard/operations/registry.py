@@ -62,7 +62,7 @@ PRESETS: list[Operation[Any, RunRef]] = [
         (Preset("copilot"), QuestionWithModel,
          "Ask through GitHub Copilot. model: gpt-4.1 (default), gpt-5.4, claude-sonnet and more."),
         (Preset("local"), QuestionWithModel,
-         "Ask a local model; Requesty answers if it cannot, unless local_only. "
+         "Ask a local model. No hosted one stands in, unless local_only is false. "
          "model: see list_local_models."),
         (Preset("codex"), CodexQuestion,
          "Ask the Codex CLI. It reads repo_path, and with workspace-write edits it. timeout: ms."),

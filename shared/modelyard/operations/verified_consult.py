@@ -43,6 +43,8 @@ async def persistent_consult(
         effort=request.effort,
     )
     route = _first_route(router, request, conditions)
+    if route.local_only:
+        conditions = conditions.model_copy(update={"local_only": True})
     checks = CheckOptions(
         criteria=request.verification_criteria,
         verifier=_model_named(router, request.verify_with, request.verify_model),

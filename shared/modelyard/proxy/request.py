@@ -44,7 +44,7 @@ class ChatRequest:
     body: dict[str, Any]
     model: str
     effort: Effort | None
-    local_only: bool
+    local_only: bool | None
     max_cost_usd: float | None
     needs: tuple[Ability, ...]
     max_tokens: int | None
@@ -80,7 +80,7 @@ def parse_chat_request(raw: bytes) -> ChatRequest:
     if (effort := body.pop("effort", None)) not in (None, *_EFFORTS):
         raise InvalidRequest(f"effort should be one of {', '.join(_EFFORTS)}", param="effort")
     model = _model(body)
-    local_only = bool(body.pop("local_only", False))
+    local_only = body.pop("local_only", None)
     max_cost_usd = body.pop("max_cost_usd", None)
     limit = max(body.pop("max_tokens", None) or 0, body.pop("max_completion_tokens", None) or 0)
     return ChatRequest(body, model, effort, local_only, max_cost_usd, _needs(body), limit or None)

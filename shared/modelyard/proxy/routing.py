@@ -28,7 +28,9 @@ def route_chat(router: Router, request: ChatRequest, conditions: RoutingConditio
         except InvalidRequest as error:
             kind = InvalidRequest if conditions.local_only else UnknownModel
             raise kind(str(error), param="model") from None
-        return RoutedCall(_call(router, request, conditions, request.model, chain))
+        call = _call(router, request, conditions, request.model, chain)
+        call.local_only = router.stays_local(chain, conditions)
+        return RoutedCall(call)
 
     route = router.route(request.task(), conditions)
     chain = route.rungs
@@ -36,6 +38,7 @@ def route_chat(router: Router, request: ChatRequest, conditions: RoutingConditio
         chain += router.permitted(router.chain_of(_FOR_IMAGES, conditions), conditions)
     call = _call(router, request, conditions, route.model, chain)
     call.task_type = route.task_type
+    call.local_only = route.local_only
 
     routing = {
         "complexity": route.complexity,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pydantic import BaseModel, ConfigDict
 
 from modelyard.base.errors import InvalidRequest
-from modelyard.base.validation import short_repr, suggest
+from modelyard.base.validation import omitted_if, short_repr, suggest
 from modelyard.catalog.chains import expand, resolve
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.calls import Call
@@ -27,7 +27,8 @@ class RoutingConditions(BaseModel):
     providers: tuple[str, ...] = ()
     local_models: tuple[str, ...] = ()
     unattended: bool = False
-    local_only: bool = False
+    # None leaves it to the model: work for a self-hosted one that was named stays local.
+    local_only: bool | None = None
     effort: Effort | None = None
 
     @property
@@ -58,6 +59,7 @@ class Route(BaseModel):
     reason: str
     chain: list[str]
     first_available: str | None
+    local_only: bool = omitted_if(False)
 
     @property
     def rungs(self) -> list[Rung]:
@@ -99,8 +101,10 @@ class Router:
             name = str(model)
             reason = "the caller named this model"
             chain = self.named_chain(name, conditions)
+            local_only = self.stays_local(chain, conditions)
         else:
             name, reason, chain = self._from_table(task_type, complexity, routed_to, conditions)
+            local_only = bool(conditions.local_only)
 
         if agent is None:
             role = select_role(self.roles, task_type, complexity, assessment.intent_role)
@@ -120,6 +124,7 @@ class Router:
             reason=reason,
             chain=list(map(str, chain)),
             first_available=next(map(str, available), None),
+            local_only=local_only,
         )
 
     def role(self, name: str) -> Role:
@@ -148,11 +153,12 @@ class Router:
             system=system,
             asks_for_status=asks_for_status,
             task_type=route.task_type,
+            local_only=route.local_only,
         )
 
     def named_chain(self, name: str, conditions: RoutingConditions) -> list[Rung]:
         """The permitted chain for a model that the caller named. It is never empty."""
-        chain = self.chain_of(name, conditions)
+        chain = self.chain_of(name, conditions, may_leave=conditions.local_only is False)
         first = chain[0]
         listed = conditions.local_models
         # A mistyped local model must not send its prompt on to a hosted one.
@@ -163,8 +169,16 @@ class Router:
             return chain
         raise InvalidRequest(
             f"{short_repr(name)} is a hosted model, which local_only forbids; "
-            "name a local one or none"
+            "name a local one or none. Work that names a local model is local_only "
+            "unless it says local_only: false"
         )
+
+    def stays_local(self, named_chain: list[Rung], conditions: RoutingConditions) -> bool:
+        """Whether the work for a named model is local-only: as was asked, or else by its chain."""
+        if conditions.local_only is not None:
+            return conditions.local_only
+        models = [rung for rung in named_chain if rung.provider != CALLER]
+        return bool(models) and all(map(self._is_local, models))
 
     def _from_table(
         self,
@@ -201,9 +215,18 @@ class Router:
             chain += expand(self.catalog, [_LAST_RESORT], unattended=True)
         return name, reason, self.permitted(list(dict.fromkeys(chain)), conditions)
 
-    def chain_of(self, name: str, conditions: RoutingConditions) -> list[Rung]:
-        tier = self.catalog.level(conditions.effort).tier
-        return resolve(self.catalog, name, tier=tier, unattended=conditions.unattended)
+    def chain_of(
+        self, name: str, conditions: RoutingConditions, *, may_leave: bool = True
+    ) -> list[Rung]:
+        """A name's chain. If the work `may_leave`, a local model has a fallback by default."""
+        catalog, unattended = self.catalog, conditions.unattended
+        chain = resolve(
+            catalog, name, tier=catalog.level(conditions.effort).tier, unattended=unattended
+        )
+        has_own_fallback = "fallback" in catalog.providers[LOCAL].model_fields_set
+        if may_leave and name.partition(":")[0] == LOCAL and not has_own_fallback:
+            chain += expand(catalog, catalog.routing.local_fallback, unattended=unattended)
+        return list(dict.fromkeys(chain))
 
     def permitted(self, chain: list[Rung], conditions: RoutingConditions) -> list[Rung]:
         """What `local_only` allows of a chain: an opening hand-back, or the local rungs."""

@@ -78,7 +78,7 @@ class WorkerRegistry:
         self,
         user: str,
         *,
-        local_only: bool = False,
+        local_only: bool | None = None,
         unattended: bool = False,
         effort: Effort | None = None,
     ) -> RoutingConditions:

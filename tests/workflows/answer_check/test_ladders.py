@@ -30,7 +30,7 @@ LADDERS = {
 def test_a_blocked_task_climbs_its_ladder_and_ends_with_the_caller(deploy, provider, start):
     provider.serve_local("qwen3")
     provider.always("", BLOCKED)
-    run = deploy().in_process().run_plan(task("a", model=start), task("b", "a"))
+    run = deploy().in_process().run_plan(task("a", model=start), task("b", "a"), local_only=False)
     assert provider.rungs == LADDERS[start]
     assert (run.status, statuses(run)) == ("waiting", {"a": "handed_back", "b": "held"})
     assert run.result["results"]["a"]["useModel"] == "opus"

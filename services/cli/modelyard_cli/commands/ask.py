@@ -34,7 +34,7 @@ def ask(
         int | None, typer.Option(metavar="N", help="Tries to pass; up to 5.")
     ] = None,
     unattended: options.Unattended = True,
-    local_only: options.LocalOnly = False,
+    local_only: options.LocalOnly = None,
     max_cost: options.MaxCost = None,
     deadline: options.Deadline = None,
     background: options.Background = False,

@@ -30,7 +30,7 @@ def council(
         str | None, Option(metavar="ACTION", help="synthesise, error or return_raw.")
     ] = None,
     health: Annotated[bool, Option("--health", help="Only check that the tier is ready.")] = False,
-    local_only: options.LocalOnly = False,
+    local_only: options.LocalOnly = None,
     max_cost: options.MaxCost = None,
     deadline: options.Deadline = None,
     background: options.Background = False,

@@ -55,7 +55,7 @@ def gate(
     output_format: Annotated[
         Format, Option(metavar="FORMAT", help="text, json, markdown or sarif.")
     ] = Format.TEXT,
-    local_only: options.LocalOnly = False,
+    local_only: options.LocalOnly = None,
     max_cost: options.MaxCost = None,
     deadline: options.Deadline = None,
     as_json: options.AsJson = False,

@@ -31,7 +31,7 @@ def plan(
     repo: options.Repo = None,
     verify: options.Verify = False,
     unattended: options.Unattended = True,
-    local_only: options.LocalOnly = False,
+    local_only: options.LocalOnly = None,
     max_cost: options.MaxCost = None,
     deadline: options.Deadline = None,
     background: options.Background = False,

@@ -13,7 +13,7 @@ def route(
     task_type: options.TaskType = None,
     complexity: options.Complexity = None,
     unattended: options.Unattended = True,
-    local_only: options.LocalOnly = False,
+    local_only: options.LocalOnly = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Explain where a task would go, without calling a model."""

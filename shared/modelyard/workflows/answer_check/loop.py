@@ -73,7 +73,10 @@ class CheckedWorkflow[Input: CheckedInput, Result: BaseModel](Workflow[Input, Lo
                 return loop.after_quality_check(outcome)
 
     def _loop(self, claimed: ClaimedCall[Input, LoopState]) -> _Loop:
-        return _Loop(EscalationPolicy(self._router, claimed.input.conditions), claimed)
+        conditions = claimed.input.conditions
+        if claimed.call.local_only:  # in a plan, this can be true of one task alone
+            conditions = conditions.model_copy(update={"local_only": True})
+        return _Loop(EscalationPolicy(self._router, conditions), claimed)
 
 
 class _Loop:
@@ -252,6 +255,7 @@ class _Loop:
             text=question,
             system=self._policy.router.roles[VERIFIER].prompt,
             effort="low",  # or a thinking model spends the token limit before it gives a verdict
+            local_only=self._task.local_only,
         )
         doing = f"{stage} check of iteration {self.state.iterations}"
         return NextCall(call, self.state, doing)

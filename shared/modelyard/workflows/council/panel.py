@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pydantic import BaseModel
 
 from modelyard.base.errors import InvalidRequest
+from modelyard.base.validation import omitted_if
 from modelyard.catalog.chains import known_ids, resolve
 from modelyard.catalog.council import TierName
 from modelyard.catalog.schema import Catalog
@@ -20,6 +21,7 @@ class Member(BaseModel):
 
     name: str
     chain: list[Rung]
+    local_only: bool = omitted_if(False)
 
     @property
     def identity(self) -> str:
@@ -109,7 +111,7 @@ class PanelSelector:
         if self._conditions.local_only:
             # A model with only hosted rungs keeps them, which is what marks it as replaceable.
             chain = list(filter(self._is_self_hosted, chain)) or chain
-        return Member(name=name, chain=chain)
+        return Member(name=name, chain=chain, local_only=bool(self._conditions.local_only))
 
     def _of_one_model(self, first: Rung, *others: Rung) -> list[Rung]:
         # An agent CLI knows a model by a short name, such as "pro"; the next rung has it in full.

@@ -85,6 +85,7 @@ def call_to(member: Member, max_tokens: int) -> Call:
         text="",
         max_tokens=max_tokens,
         retry_unavailable=True,
+        local_only=member.local_only,
     )
 
 

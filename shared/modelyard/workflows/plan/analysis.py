@@ -117,8 +117,9 @@ class AnalysisWorkflow(Workflow[AnalysisInput, Empty, RoutedPlan | HandBack]):
 
 def _planner_call(router: Router, conditions: RoutingConditions, text: str) -> Call:
     chain = router.named_chain(PLANNER, conditions)
+    local_only = router.stays_local(chain, conditions)
     # Low effort, or a thinking model spends the token limit before it writes the plan.
-    return Call(model=PLANNER, chain=chain, text=text, effort="low")
+    return Call(model=PLANNER, chain=chain, text=text, effort="low", local_only=local_only)
 
 
 def _read_plan(reply: StepResult, asked: AnalysisInput) -> Plan:

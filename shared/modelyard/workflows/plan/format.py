@@ -182,7 +182,7 @@ class Plan(Strict):
     def narrowed(self, conditions: RoutingConditions) -> RoutingConditions:
         """The conditions, made local-only if the plan is."""
         return conditions.model_copy(
-            update={"local_only": conditions.local_only or self.local_only}
+            update={"local_only": self.local_only or conditions.local_only}
         )
 
     def verifies(self, task: PlanTask) -> bool:

@@ -118,7 +118,7 @@ def route_plan(
     return RoutedPlan(
         title=plan.title,
         context=plan.context,
-        local_only=conditions.local_only,
+        local_only=bool(conditions.local_only),
         tasks=tasks,
         executionOrder=phases,
         readingNotes=plan.readingNotes,
