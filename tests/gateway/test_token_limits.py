@@ -122,6 +122,13 @@ def test_a_limit_that_the_model_refuses_is_lowered(client, provider, message, as
     assert limits(provider) == [32_000, *asked]
 
 
+def test_a_reply_is_not_paid_for_again_when_the_model_allows_hardly_more(client, provider):
+    at_most = error(400, "max_tokens is too large. This model supports at most 32768 tokens")
+    provider.on("", answer("Half an ans", "length"), at_most)
+    assert client.ask("thinker").steps[0].output == "Half an ans"
+    assert limits(provider) == [32_000, 128_000]
+
+
 def test_a_chats_limit_goes_under_the_name_that_the_provider_heeds(team, provider):
     provider.always("", model := BillingModel())
     chat(team.http(team.server), max_completion_tokens=2000, max_cost_usd=0.06)

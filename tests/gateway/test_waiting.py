@@ -29,6 +29,12 @@ def test_a_busy_rung_is_waited_for_once_the_others_have_failed(embedded_client, 
     assert provider.rungs == [FLASH, FALLBACK, FLASH]
 
 
+def test_a_busy_free_rung_is_waited_for_if_the_budget_covers_no_other(embedded_client, provider):
+    provider.on("copilot", busy_for(1.5))
+    assert embedded_client.ask("copilot", max_cost_usd=0.000001).status == "succeeded"
+    assert provider.rungs == ["copilot:gpt-4.1"] * 2
+
+
 def test_a_plan_waits_for_the_rung_that_it_prefers(embedded_client, provider):
     provider.on("openrouter", busy_for(1.5))
     embedded_client.run_plan(task("a", model="deepseek"))

@@ -98,6 +98,11 @@ class ChainCursor(BaseModel):
     ran_out_at: int = 0
     cut_short: Answered | None = None
 
+    @property
+    def has_a_second_choice(self) -> bool:
+        """Whether an answer that ran out, or a postponed rung, is left if this rung is too dear."""
+        return self.cut_short is not None or any(rung in self.postponed for rung in self.rungs[1:])
+
     def postpone(self) -> bool:
         """Try this rung again after the other models, unless it is the last or has had its turn."""
         first, *rest = self.rungs

@@ -22,10 +22,11 @@ from modelyard.domain.calls import (
 from modelyard.domain.messages import Completion
 from modelyard.domain.repos import MergeConflict
 from modelyard.domain.rungs import CALLER, LOCAL, Rung
+from modelyard.gateway.adjustments import adjust
 from modelyard.gateway.admission import AdmissionControl, Health, Permit, health_after
 from modelyard.gateway.attempt import make_attempt
 from modelyard.gateway.context import AdapterPool, AttemptRequest, CallContext
-from modelyard.gateway.token_limits import first_limit, lower_limit, quote_for, raise_limit
+from modelyard.gateway.token_limits import first_limit, quote_for, raise_limit
 from modelyard.providers import failures
 from modelyard.providers.failures import ProviderFailure
 from modelyard.providers.self_hosting import why_hosted
@@ -70,13 +71,11 @@ class Gateway:
         cursor = context.cursor
         while cursor.rungs and cursor.rungs[0].provider != CALLER:
             try:
-                outcome = await self._try_rung(context, cursor.rungs[0])
-                # If more tokens cannot be had, the answer that ran out is better than none.
-                return cursor.cut_short or outcome if isinstance(outcome, OverBudget) else outcome
+                return await self._try_rung(context, cursor.rungs[0])
             except _Postponed:
                 pass
             except _NextRung as reason:
-                if cursor.cut_short:
+                if cursor.cut_short:  # the answer that ran out is better than none
                     return cursor.cut_short
                 cursor.skip(str(reason))
             except MergeConflict as conflict:
@@ -180,7 +179,7 @@ class Gateway:
             if context.passthrough and context.passthrough.has_begun:
                 health = health_after(failure)
                 return ChainExhausted(_reason(request, failure))
-            if not context.call.edits_in_place and self._adjust(context, request, failure):
+            if not context.call.edits_in_place and adjust(context, request, failure):
                 return None
 
             wait_s = self._retry_wait(context.call, failure)
@@ -200,27 +199,6 @@ class Gateway:
             return Deferred(wait_s)
         await asyncio.sleep(wait_s)
         return None
-
-    def _adjust(
-        self, context: CallContext, request: AttemptRequest, failure: ProviderFailure
-    ) -> bool:
-        """Change a rejected request so that the same rung may take it, if there is a way."""
-        match failure:
-            case failures.EffortUnsupported() if request.effort:
-                request.effort = None  # Copilot and Ollama refuse it for models that do not reason
-                return True
-            case failures.PromptTooLong() if shorter := request.prompt.shortened():
-                request.prompt = shorter
-                return True
-            case failures.LimitMisnamed() if request.max_tokens and not request.renames_limit:
-                request.renames_limit = True
-                return True
-            case failures.LimitTooHigh():
-                return lower_limit(request, failure)
-            case failures.RanOut():
-                return raise_limit(context, request)
-            case _:
-                return False
 
     def _retry_wait(self, call: Call, failure: ProviderFailure) -> float | None:
         """The seconds to wait before the same rung is tried again, or None if it is not to be."""
@@ -245,6 +223,8 @@ class Gateway:
             quote = Quote.free(str(request.rung), request.wanted_tokens)
 
         granted = await ledger.reserve(quote)
+        if isinstance(granted, OverBudget) and context.cursor.has_a_second_choice:
+            raise _NextRung(granted.reason)
         if not isinstance(granted, Quote):
             return (
                 _backed_off(context, granted.wait_s) if isinstance(granted, Deferred) else granted

@@ -5,9 +5,10 @@ from modelyard.accounting.quotes import Quote
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.calls import DEFAULT_MAX_TOKENS, LEAST_MAX_TOKENS, MOST_MAX_TOKENS
 from modelyard.gateway.context import AttemptRequest, CallContext
-from modelyard.providers.failures import LimitTooHigh
 
 _GROWTH = 4
+# After a reply has run out, only a clearly higher limit is worth paying for it again.
+_WORTHWHILE_GROWTH = 1.5
 
 
 def quote_for(catalog: Catalog, context: CallContext, request: AttemptRequest) -> Quote | None:
@@ -20,8 +21,7 @@ def quote_for(catalog: Catalog, context: CallContext, request: AttemptRequest) -
 
     least, least_usd = limit, usd
     if usd and context.ledger.capped:
-        # After a reply has run out, only a clearly higher limit is worth paying for.
-        least = min(limit, max(LEAST_MAX_TOKENS, context.cursor.ran_out_at * 3 // 2))
+        least = min(limit, _least_useful(context))
         least_usd = largest_cost(catalog, rung, input_tokens, least) or 0.0
     return Quote(str(rung), input_tokens, limit, usd * copies, least, least_usd * copies)
 
@@ -40,14 +40,18 @@ def raise_limit(context: CallContext, request: AttemptRequest) -> bool:
         return False
     context.cursor.ran_out_at = request.max_tokens
     request.wanted_tokens = min(first_limit(context), request.ceiling)
-    return request.wanted_tokens > request.max_tokens
+    return request.wanted_tokens >= request.max_tokens * _WORTHWHILE_GROWTH
 
 
-def lower_limit(request: AttemptRequest, failure: LimitTooHigh) -> bool:
-    """After a provider refuses a limit, ask for what it allows, or else for half."""
+def lower_limit(context: CallContext, request: AttemptRequest, allowed: int | None) -> bool:
+    """After a provider refuses a limit, ask for what it says that it allows, or else for half."""
     refused = request.max_tokens or MOST_MAX_TOKENS
-    lower = refused // 2 if failure.allowed is None else failure.allowed
-    if not LEAST_MAX_TOKENS <= lower < refused:
+    lower = refused // 2 if allowed is None else allowed
+    if not _least_useful(context) <= lower < refused:
         return False
     request.wanted_tokens = request.ceiling = lower
     return True
+
+
+def _least_useful(context: CallContext) -> int:
+    return max(LEAST_MAX_TOKENS, round(context.cursor.ran_out_at * _WORTHWHILE_GROWTH))

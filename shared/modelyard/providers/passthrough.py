@@ -25,7 +25,9 @@ from modelyard.providers.sse import EventSplitter, as_event
 StreamSink = Callable[[str, bytes], Awaitable[None]]
 
 STALLED = "the caller did not read its stream in time"
-# How long in all a stream may wait for its caller while it holds one of a provider's few slots.
+# How long in all a stream may wait for its caller. It may hold a breaker's one probe meanwhile, or
+# one of a provider's few slots.
+_STALL_S = 60.0
 _STALL_WITH_A_SLOT_S = 5.0
 _USAGE_WAIT_S = 2.0
 
@@ -100,7 +102,7 @@ class Passthrough:
         """Pass events on, from the first content: until then another rung can take over."""
         events = _EventReader(response)
         unsent: list[bytes] = []
-        may_wait_s = _STALL_WITH_A_SLOT_S if endpoint.provider.max_concurrency else None
+        may_wait_s = _STALL_WITH_A_SLOT_S if endpoint.provider.max_concurrency else _STALL_S
         try:
             while not events.is_over:
                 for event in await events.read():
@@ -109,10 +111,7 @@ class Passthrough:
                         unsent.append(b"data: " + parser.corrected if parser.corrected else event)
                 if unsent and parser.has_content:
                     delivery = self.deliver(rung, endpoint.redact(b"\n\n".join([*unsent, b""])))
-                    if may_wait_s is None:
-                        await delivery
-                    else:
-                        may_wait_s -= await _seconds_for(delivery, may_wait_s)
+                    may_wait_s -= await _seconds_for(delivery, may_wait_s)
                     unsent.clear()
         except asyncio.CancelledError:
             # Many clients leave at the last token, a moment before the usage arrives.

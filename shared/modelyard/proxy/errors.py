@@ -11,6 +11,7 @@ Cause = Literal["rejected", "rate_limited", "timeout", "no_provider", "provider_
 _CAUSES: frozendict[str, Cause] = frozendict(
     {
         **dict.fromkeys(["rejected", "too_long", "refused", "effort_unsupported"], "rejected"),
+        **dict.fromkeys(["limit_too_high", "limit_misnamed"], "rejected"),
         "rate_limited": "rate_limited",
         "timeout": "timeout",
     }

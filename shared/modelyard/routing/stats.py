@@ -14,7 +14,7 @@ from statistics import fmean
 from typing import NamedTuple, Self
 
 from modelyard.catalog.known_models import KnownModels
-from modelyard.domain.calls import Attempt, AttemptVerdict
+from modelyard.domain.calls import LOST, Attempt, AttemptVerdict
 from modelyard.domain.stats import ModelQuality, ModelStats
 from modelyard.storage.redis import RedisStore
 
@@ -23,6 +23,8 @@ _LISTS = "modelyard:quality"
 _BUILT = "modelyard:quality-built"
 _PASSED = "passed"
 _NOT_PASSED = "not_passed"
+# Verdicts, and attempts that say nothing of how well a model does.
+_NOT_CALLS = (_PASSED, _NOT_PASSED, "cancelled", LOST, "limit_too_high", "limit_misnamed")
 
 
 class Sample(NamedTuple):
@@ -130,7 +132,7 @@ def quality_of(samples: Samples, known: KnownModels) -> dict[str, ModelQuality]:
 
 
 def _is_a_call(sample: Sample) -> bool:
-    return sample.outcome not in ("cancelled", _PASSED, _NOT_PASSED)
+    return sample.outcome not in _NOT_CALLS
 
 
 def _stats_of(samples: list[Sample]) -> ModelStats:

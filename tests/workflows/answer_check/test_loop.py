@@ -134,7 +134,7 @@ def test_an_unfinished_answer_is_retried_with_more_room_and_never_verified(
     provider.on("", *[answer("def add(a, b):", "length")] * 2, task=WORK)
     script(provider, PASS)
     assert verified(embedded_client).result["iterations"] == 2
-    assert [call.body["max_tokens"] for call in provider.calls[:3]] == [32_000, 128_000, 32_000]
+    assert [call.body["max_tokens"] for call in provider.calls[:3]] == [48_000, 128_000, 48_000]
 
 
 def test_the_verifier_is_of_another_family_than_whoever_really_answered(embedded_client, provider):

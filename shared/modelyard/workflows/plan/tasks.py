@@ -32,6 +32,7 @@ class TaskStep:
             assignment.route, f"Your task: {task.text}", assignment.max_tokens, needs_status=True
         )
         call.limit_is_fixed = task.max_tokens is not None
+        call.limit_is_fixed = task.max_tokens is not None
         return cls(assignment, call)
 
     @property
