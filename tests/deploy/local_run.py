@@ -50,7 +50,9 @@ class Running(Process):
             file.write_text(text)
         self._given = self._paths()
         variables = IMAGE_HOME | {"TMPDIR": "/tmp"} | container.env
-        self.env = {name: self._here(value) for name, value in variables.items()}
+        # Compose leaves out a variable that has no value.
+        given = {name: value for name, value in variables.items() if value is not None}
+        self.env = {name: self._here(value) for name, value in given.items()}
         _check_stays_on_loopback(self.env)
         self.env["PATH"] = f"{Path(MODELYARD).parent}:{deployment.env['PATH']}"
         self.env["PYTHONPYCACHEPREFIX"] = deployment.env["PYTHONPYCACHEPREFIX"]
