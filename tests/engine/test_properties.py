@@ -1,5 +1,7 @@
 """Random DAGs under duplicated, dropped and reordered messages, against a real database."""
 
+import time
+from functools import partial
 from itertools import compress
 
 import pytest
@@ -30,7 +32,7 @@ from modelyard.domain.runs import (
     StepSpec,
     SubmitOptions,
 )
-from modelyard.engine import leases, lifecycle, queries, sweep
+from modelyard.engine import lapsed, leases, lifecycle, queries, sweep
 from modelyard.engine.claims import Claim, claim
 from modelyard.engine.resume import resume
 from modelyard.engine.unit_of_work import UnitOfWork
@@ -102,7 +104,7 @@ class Cluster(RuleBasedStateMachine):
                 self.commit(lifecycle.close_phase, message.run_id, message.id, "callback")
             elif fate != "lost":
                 messages.append(message)
-        claims = self.commit(claim, messages) if messages else []
+        claims = self.commit(claim, messages, "worker", None) if messages else []
         taken = [each for each in claims if isinstance(each, Claim)]
         assert len({each.lease.step_id for each in taken}) == len(taken)
         for claimed in taken:
@@ -145,9 +147,10 @@ class Cluster(RuleBasedStateMachine):
         with self.database.begin() as sql:
             for table in (steps, phases):
                 sql.execute(update(table).where(table.c.due_at > 0).values(due_at=1))
-        for repair in self.commit(
-            lambda unit: sweep.find_repairs(unit, reaps=True, adoptable=None, resends=True)
-        ):
+        horizon = time.time()
+        for lease in self.commit(lapsed.find_lapsed, horizon):
+            self.commit(lapsed.reap, lease.step.run_id, [lease.token], horizon)
+        for repair in self.commit(partial(sweep.find_repairs, horizon=horizon, resends=True)):
             self.commit(repair)
 
     @rule(really=st.integers(0, 3))
