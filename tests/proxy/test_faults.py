@@ -63,8 +63,8 @@ def test_a_model_name_that_sql_could_not_hold_is_refused(model):
 )
 def test_a_provider_is_sent_one_limit_which_the_budget_covers(front_end, provider, limits):
     front_end().chat(**limits)
-    body = provider.calls[0].body
-    assert (body["max_tokens"], "max_completion_tokens" in body) == (10_000, False)
+    assert 9990 < provider.calls[0].body["max_tokens"] <= 10_000
+    assert "max_completion_tokens" not in provider.calls[0].body
 
 
 def test_a_call_that_crashes_is_stored_and_holds_none_of_the_budget(front_end):

@@ -32,11 +32,11 @@ def test_all_else_needs_a_token(stranger, path):
 
 
 def test_an_outline_sums_each_steps_attempts_and_leaves_out_its_text(admin, provider):
-    provider.on("", error(503), answer("a long answer", "length"), task="do a.")
+    provider.on("", error(503), *[answer("a long answer", "length")] * 2, task="do a.")
     run = admin.run_plan(task("a"), task("b", "a"))
     outline = admin.call("outline_run", run_id=run.id)
     first, attempts = outline.steps[0], run.steps[0].attempts
-    assert (first.attempts, first.model, outline.steps[1].needs) == (2, attempts[1].model, ["a"])
+    assert (first.attempts, first.model, outline.steps[1].needs) == (3, attempts[1].model, ["a"])
     assert first.latency_ms == sum(attempt.latency_ms for attempt in attempts)
     assert sum(step.cost_usd for step in outline.steps) == pytest.approx(run.cost_usd)
     assert "Cut short" in first.caveats[0]
