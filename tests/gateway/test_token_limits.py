@@ -122,6 +122,15 @@ def test_a_limit_that_the_model_refuses_is_lowered(client, provider, message, as
     assert limits(provider) == [32_000, *asked]
 
 
+def test_a_call_that_has_to_wait_does_not_repeat_what_was_rejected(client, provider):
+    busy = error(429, headers={"Retry-After": "1.1"})
+    rejections = ["max_tokens is too large: at most 8192", "reasoning is not supported"]
+    provider.on("", *(error(400, message) for message in rejections), busy)
+    assert client.ask("thinker", effort="low").status == "succeeded"
+    assert limits(provider) == [32_000, 8192, 8192, 8192]
+    assert ["reasoning" in call.body for call in provider.calls] == [True, True, False, False]
+
+
 def test_a_reply_is_not_paid_for_again_when_the_model_allows_hardly_more(client, provider):
     at_most = error(400, "max_tokens is too large. This model supports at most 32768 tokens")
     provider.on("", answer("Half an ans", "length"), at_most)

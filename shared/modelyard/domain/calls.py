@@ -83,6 +83,16 @@ class Answered:
     details: dict[str, Any] = field(default_factory=dict)
 
 
+class Adjustments(BaseModel):
+    """The changes to a request that one rung's rejections have called for."""
+
+    drops_effort: bool = False
+    renames_limit: bool = False
+    times_shortened: int = 0
+    # The highest token limit that the rung allows, if it has refused one.
+    ceiling: int | None = None
+
+
 class ChainCursor(BaseModel):
     """How far down its chain a call has come. It is stored, so another worker can carry on."""
 
@@ -97,6 +107,8 @@ class ChainCursor(BaseModel):
     # The token limit at which this rung's last reply ran out, and that reply if it had any text.
     ran_out_at: int = 0
     cut_short: Answered | None = None
+    # Kept here so that a call that has to wait does not come back with what was rejected.
+    adjustments: Adjustments = Field(default_factory=Adjustments)
 
     @property
     def has_a_second_choice(self) -> bool:
@@ -111,15 +123,19 @@ class ChainCursor(BaseModel):
             return False
         self.postponed.append(first)
         self.rungs = [*others, first, *rest[len(others) :]]
-        self.retries = self.throttles = 0
+        self._start_next_rung()
         return True
 
     def skip(self, reason: str) -> None:
         """Move on to the next rung, and note why this one was left."""
         self.rungs = self.rungs[1:]
-        self.retries = self.throttles = self.ran_out_at = 0
+        self._start_next_rung()
         if reason not in self.reasons:
             self.reasons.append(reason)
+
+    def _start_next_rung(self) -> None:
+        self.retries = self.throttles = self.ran_out_at = 0
+        self.adjustments = Adjustments()
 
 
 class Attempt(BaseModel):

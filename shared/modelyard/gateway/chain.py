@@ -22,11 +22,11 @@ from modelyard.domain.calls import (
 from modelyard.domain.messages import Completion
 from modelyard.domain.repos import MergeConflict
 from modelyard.domain.rungs import CALLER, LOCAL, Rung
-from modelyard.gateway.adjustments import adjust
+from modelyard.gateway.adjustments import adjust, adjusted_request
 from modelyard.gateway.admission import AdmissionControl, Health, Permit, health_after
 from modelyard.gateway.attempt import make_attempt
 from modelyard.gateway.context import AdapterPool, AttemptRequest, CallContext
-from modelyard.gateway.token_limits import first_limit, quote_for, raise_limit
+from modelyard.gateway.token_limits import quote_for, raise_limit
 from modelyard.providers import failures
 from modelyard.providers.failures import ProviderFailure
 from modelyard.providers.self_hosting import why_hosted
@@ -99,23 +99,17 @@ class Gateway:
         if context.call.local_only:
             await self._skip_if_hosted(context, wanted)
         adapter, rung = self.pool.adapter_for(wanted, context)
-        request = AttemptRequest(
-            adapter,
-            rung,
-            context.prompt,
-            context.call.effort,
-            context.passthrough,
-            wanted_tokens=first_limit(context),
-            renames_limit=rung in self._renamed_limits,
-        )
+        if rung in self._renamed_limits:
+            context.cursor.adjustments.renames_limit = True
         while True:
             if context.time_left_s <= 0:
                 context.cursor.met_a_failure = True
                 raise _NextRung("the time ran out")
             attempt_id = f"{_ATTEMPT_ID_PREFIX}{next(_ATTEMPT_COUNTER):x}"
-            permit = Permit.for_rung(self.catalog, request.rung, me, attempt_id, context.owner)
+            permit = Permit.for_rung(self.catalog, rung, me, attempt_id, context.owner)
             if deferred := await self._admit(context, permit):
                 return deferred
+            request = adjusted_request(context, adapter, rung)
             if outcome := await self._try_once(context, request, permit):
                 return outcome
 

@@ -1,7 +1,6 @@
 """What the chain loop works with: a call's context, one attempt's request, and the adapters."""
 
 import math
-import sys
 import time
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -43,7 +42,7 @@ class CallContext:
 
 @dataclass(slots=True)
 class AttemptRequest:
-    """What is sent to one rung. A rejection may change the prompt, effort or limit for a retry."""
+    """What one attempt sends to one rung."""
 
     adapter: ModelAdapter
     rung: Rung
@@ -53,8 +52,6 @@ class AttemptRequest:
     # The token limit that is asked for, and the one that is sent, which a budget may have lowered.
     wanted_tokens: int
     max_tokens: int = 0
-    # The highest limit that the provider has not refused.
-    ceiling: int = sys.maxsize
     renames_limit: bool = False
 
     @property

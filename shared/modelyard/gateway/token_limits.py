@@ -26,12 +26,15 @@ def quote_for(catalog: Catalog, context: CallContext, request: AttemptRequest) -
     return Quote(str(rung), input_tokens, limit, usd * copies, least, least_usd * copies)
 
 
-def first_limit(context: CallContext) -> int:
-    """The limit to ask a rung for: the call's own, or more if a reply has run out on this rung."""
-    call = context.call
-    if call.limit_is_fixed:
-        return call.max_tokens
-    return max(call.max_tokens, min(MOST_MAX_TOKENS, context.cursor.ran_out_at * _GROWTH))
+def wanted_limit(context: CallContext) -> int:
+    """The limit to ask a rung for: the call's own, more if a reply ran out, less if refused."""
+    call, cursor = context.call, context.cursor
+    limit = call.max_tokens
+    if not call.limit_is_fixed:
+        limit = max(limit, min(MOST_MAX_TOKENS, cursor.ran_out_at * _GROWTH))
+    if ceiling := cursor.adjustments.ceiling:
+        return min(limit or ceiling, ceiling)
+    return limit
 
 
 def raise_limit(context: CallContext, request: AttemptRequest) -> bool:
@@ -39,8 +42,7 @@ def raise_limit(context: CallContext, request: AttemptRequest) -> bool:
     if not request.max_tokens or request.max_tokens <= context.cursor.ran_out_at:
         return False
     context.cursor.ran_out_at = request.max_tokens
-    request.wanted_tokens = min(first_limit(context), request.ceiling)
-    return request.wanted_tokens >= request.max_tokens * _WORTHWHILE_GROWTH
+    return wanted_limit(context) >= request.max_tokens * _WORTHWHILE_GROWTH
 
 
 def lower_limit(context: CallContext, request: AttemptRequest, allowed: int | None) -> bool:
@@ -49,7 +51,7 @@ def lower_limit(context: CallContext, request: AttemptRequest, allowed: int | No
     lower = refused // 2 if allowed is None else allowed
     if not _least_useful(context) <= lower < refused:
         return False
-    request.wanted_tokens = request.ceiling = lower
+    context.cursor.adjustments.ceiling = lower
     return True
 
 
