@@ -1,13 +1,17 @@
 """What a provider can have billed is booked, however its call ends."""
 
+import socket
+
 import httpx
 import pytest
 
 from tests.accounting.conftest import Member
 from tests.support.billing import CONFIG, RUNG, orders
+from tests.support.council import after
+from tests.support.deployment import merged
 from tests.support.driver import task
 from tests.support.processes import eventually
-from tests.support.provider import answer, error, hang_up
+from tests.support.provider import answer, completion, delta, error, hang_up, reply, stream
 
 WHOLE_LIMIT_USD = 32_000 * 25 / 1e6
 
@@ -66,14 +70,63 @@ def test_a_reply_with_no_usage_is_booked_with_its_hidden_reasoning(join, model, 
         (error(200, "the upstream died", code=502), True),
         (error(503), False),
         (error(400), False),
+        (reply(b"<h1>Log in</h1>", headers={"Content-Type": "text/html"}), False),
     ],
-    ids=["hang-up", "gateway timeout", "error in mid-answer", "down", "rejected"],
+    ids=["hang-up", "gateway timeout", "error in mid-answer", "down", "rejected", "web page"],
 )
 def test_a_failure_is_booked_only_if_the_model_may_have_worked(join, provider, failure, is_booked):
     provider.on("", failure)
     attempt = join().driver.ask("thinker").steps[0].attempts[0]
     assert (attempt.cost_usd > 0, attempt.estimated) == (is_booked, is_booked)
     assert attempt.cost_usd < WHOLE_LIMIT_USD / 2
+
+
+@pytest.mark.parametrize("failure", [hang_up, error(524)], ids=["hang-up", "gateway timeout"])
+def test_a_model_that_is_cut_off_from_us_is_booked_as_if_it_finished(join, provider, failure):
+    provider.on("", after(0.6, failure))
+    assert join().driver.ask("thinker").steps[0].attempts[0].cost_usd > WHOLE_LIMIT_USD
+
+
+def test_a_call_that_is_cancelled_before_it_has_a_connection_is_free(deploy):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = {"base_url": f"https://127.0.0.1:{silent.getsockname()[1]}"}
+        client = deploy(config=merged(CONFIG, {"providers": {"openrouter": address}})).in_process()
+        run_id = client.start("consult", model="thinker", prompt="Are you there?")
+        silent.settimeout(20)
+        with silent.accept()[0]:  # the TLS handshake is never answered
+            client.call("cancel_run", run_id=run_id)
+            (attempt,) = eventually(lambda: client.view(run_id).steps[0].attempts)
+    assert (attempt.outcome, attempt.cost_usd) == ("cancelled", 0)
+
+
+def test_a_chat_with_no_limit_is_booked_for_all_the_time_that_it_ran(deploy, model):
+    fast = {"providers": {"openrouter": {"max_tokens_per_s": 100_000}}}
+    deployment = deploy(config=merged(CONFIG, fast))
+    member = Member(deployment, deployment.serve(), None)
+    member.chat(orders(member.name, thinks=50_000, takes_s=0.5, reports_usage=False))
+    assert eventually(member.booked_usd) >= model.bills[member.name]
+
+
+@pytest.mark.parametrize(
+    ("usage", "tokens"),
+    [
+        ({}, 32_000),
+        ({"completion_tokens": 20, "total_tokens": None}, 20),
+        ({"completion_tokens": None, "total_tokens": 120}, 20),
+        ({"completion_tokens": 20, "completion_tokens_details": {"reasoning_tokens": 15}}, 20),
+        ({"completion_tokens": 20, "completion_tokens_details": {"reasoning_tokens": 900}}, 920),
+        ({"completion_tokens": 20, "cost": {"total_cost": 0.01}}, 20),
+    ],
+)
+def test_output_tokens_are_read_however_a_vendor_counts_them(join, provider, usage, tokens):
+    provider.on("", reply(completion("Yes.") | {"usage": {"prompt_tokens": 100} | usage}))
+    assert join().driver.ask("thinker").output_tokens == tokens
+
+
+def test_a_total_from_the_start_of_a_stream_is_not_taken_for_its_usage(join, provider):
+    opening = delta("") | {"usage": {"prompt_tokens": 100, "completion_tokens": 1}}
+    provider.on("", stream(opening, delta("Yes."), delta("", "stop")))
+    assert join().driver.ask("thinker").output_tokens == 32_000
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from modelyard.providers import failures
 from modelyard.providers.base import ModelRequest, ProgressSink
 
 _NO_USAGE = TokenUsage(0, 0, cost_usd=0.0)
+# A connection that is lost sooner than this was dead already, or had no server behind it.
+_AT_ONCE_S = 0.5
 
 
 async def make_attempt(
@@ -41,7 +43,7 @@ async def make_attempt(
         else:
             generated = sink.generated or text
             usage, cost_usd = _estimate(
-                catalog, request, generated, took_s if has_stopped else None
+                catalog, request, generated, took_s, has_stopped=has_stopped
             )
         context.ledger.record(
             Attempt(
@@ -66,9 +68,7 @@ async def make_attempt(
     try:
         completion = await _send(context, request, sink)
     except failures.ProviderFailure as failure:
-        # A provider that gave up by itself has stopped, whether or not it was streaming.
-        gave_up = isinstance(failure, failures.ProviderUnavailable | failures.ConnectionFailed)
-        has_stopped = gave_up or sink.is_in_mid_stream
+        has_stopped = _has_stopped(failure, sink, time.monotonic() - started_clock)
         record(failure.outcome, str(failure), _reported(failure, sink), has_stopped=has_stopped)
         raise
     except MergeConflict:  # it was met before any call
@@ -76,7 +76,8 @@ async def make_attempt(
     except BaseException as error:
         # Our own bug too: the call may have been paid for, and recording it ends its reservation.
         outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "crashed"
-        record(outcome, None, sink.final_usage, has_stopped=sink.is_in_mid_stream)
+        usage = sink.final_usage if sink.may_have_arrived else _NO_USAGE
+        record(outcome, None, usage, has_stopped=sink.is_in_mid_stream)
         raise
 
     request.rung = request.rung.with_model(completion.model)
@@ -119,14 +120,22 @@ def _reported(failure: failures.ProviderFailure, sink: ProgressSink) -> TokenUsa
     failed_at_work = sink.was_accepted and isinstance(
         failure, failures.ProviderUnavailable | failures.Refused
     )
-    return None if failure.may_be_billed or failed_at_work or sink.generated else _NO_USAGE
+    may_be_billed = sink.may_have_arrived and (failure.may_be_billed or failed_at_work)
+    return None if may_be_billed or sink.generated else _NO_USAGE
+
+
+def _has_stopped(failure: failures.ProviderFailure, sink: ProgressSink, took_s: float) -> bool:
+    """Whether the model stopped at the failure. If not, it may finish its reply and bill it."""
+    if isinstance(failure, failures.ConnectionFailed) or sink.gateway_timed_out:
+        return sink.asks_for_stream or took_s < _AT_ONCE_S
+    return isinstance(failure, failures.ProviderUnavailable) or sink.is_in_mid_stream
 
 
 def _estimate(
-    catalog: Catalog, request: AttemptRequest, generated: str, stopped_after_s: float | None
+    catalog: Catalog, request: AttemptRequest, generated: str, took_s: float, *, has_stopped: bool
 ) -> tuple[TokenUsage, float | None]:
     """An estimated usage and its cost. Where there is a price, it errs high."""
     speed = catalog.providers[request.rung.provider].max_tokens_per_s
-    highest = highest_usage(request, generated, stopped_after_s, speed)
+    highest = highest_usage(request, generated, took_s, speed, has_stopped=has_stopped)
     cost_usd = highest_cost(catalog, request.rung, highest)
     return highest if cost_usd else usual_usage(request, generated), cost_usd

@@ -3,7 +3,7 @@
 import math
 
 from modelyard.accounting.prices import BYTES_PER_TOKEN, TEMPLATE_TOKENS
-from modelyard.domain.calls import DEFAULT_MAX_TOKENS
+from modelyard.domain.calls import DEFAULT_MAX_TOKENS, MOST_MAX_TOKENS
 from modelyard.domain.messages import TokenUsage
 from modelyard.gateway.context import AttemptRequest
 
@@ -20,16 +20,14 @@ def usual_usage(request: AttemptRequest, generated: str) -> TokenUsage:
 
 
 def highest_usage(
-    request: AttemptRequest, generated: str, stopped_after_s: float | None, tokens_per_s: int
+    request: AttemptRequest, generated: str, took_s: float, tokens_per_s: int, *, has_stopped: bool
 ) -> TokenUsage:
     """The most that the provider can have billed, reasoning that it did not show included.
 
-    `stopped_after_s` is None unless the provider is known to have stopped before the end.
+    `has_stopped` says that the provider is known to have stopped before the end of its reply.
     """
-    shown = len(generated.encode())
-    written = request.max_tokens or max(DEFAULT_MAX_TOKENS, shown)
-    if stopped_after_s is not None:
-        hidden = math.ceil((stopped_after_s + _TIME_TO_STOP_S) * tokens_per_s)
-        written = min(written, shown + hidden)
+    so_far = len(generated.encode()) + math.ceil((took_s + _TIME_TO_STOP_S) * tokens_per_s)
+    limit = request.max_tokens or max(DEFAULT_MAX_TOKENS, min(so_far, MOST_MAX_TOKENS))
+    written = min(limit, so_far) if has_stopped else limit
     read = request.most_input_tokens() + TEMPLATE_TOKENS
     return TokenUsage(read * request.copies, written * request.copies)

@@ -47,9 +47,16 @@ class ProgressSink:
     thread: str | None = None
     # The rest is for working out what an attempt that ends early has cost.
     asks_for_stream: bool = False
+    # False while it is sure that no model has the request.
+    may_have_arrived: bool = True
     # Whether the provider took the request on, whatever came of it.
     was_accepted: bool = False
+    # Whether a server in front of the model stopped waiting for it.
+    gateway_timed_out: bool = False
     reply: ReplySoFar | None = None
+
+    def note_sent(self) -> None:
+        self.may_have_arrived = True
 
     @property
     def generated(self) -> str:

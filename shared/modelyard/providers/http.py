@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from io import BytesIO
+from types import SimpleNamespace
 from typing import Protocol
 
 import aiohttp
@@ -97,10 +98,11 @@ class HttpTransport:
         body: Json,
         read: ResponseReader[Completion],
         deadline_s: float,
+        on_sent: Callable[[], None],
     ) -> Completion:
         """Make one attempt. Raises a `ProviderFailure`, whose text never holds the key."""
         try:
-            return await self.fetch(endpoint, path, deadline_s, read, to_json(body))
+            return await self.fetch(endpoint, path, deadline_s, read, to_json(body), on_sent)
         except ErrorReply as reply:
             raise _fit_to_show(reply.classify(body), endpoint) from None
         except failures.ProviderFailure as failure:
@@ -114,8 +116,12 @@ class HttpTransport:
         deadline_s: float,
         read: ResponseReader[T],
         json_body: bytes | None = None,
+        on_sent: Callable[[], None] | None = None,
     ) -> T:
-        """GET or POST under one total deadline, which keep-alive bytes cannot extend."""
+        """GET or POST under one total deadline, which keep-alive bytes cannot extend.
+
+        `on_sent` is called once there is a connection and the request begins to go out on it.
+        """
         response = proxy = None
         try:
             url, proxy = self._url_and_proxy(endpoint.base_url + path)
@@ -126,6 +132,7 @@ class HttpTransport:
                     headers=endpoint.headers,
                     data=json_body and _payload(json_body),
                     allow_redirects=False,
+                    trace_request_ctx=on_sent,
                 )
                 return await read(response)
         except _TRANSPORT_ERRORS as error:
@@ -150,12 +157,15 @@ class HttpTransport:
             connector = aiohttp_socks.ProxyConnector.from_url(proxy.url, **pool)
         else:
             connector = aiohttp.TCPConnector(**pool)
+        tracing = aiohttp.TraceConfig()
+        tracing.on_request_headers_sent.append(_call_on_sent)
         self._sessions[proxy] = aiohttp.ClientSession(
             connector=connector,
             proxy=proxy.url if proxy and not proxy.is_socks else None,
             timeout=aiohttp.ClientTimeout(total=None, connect=self._timeouts.connect_s),
             headers={"User-Agent": f"modelyard/{__version__}", "Content-Type": "application/json"},
             cookie_jar=aiohttp.DummyCookieJar(),
+            trace_configs=[tracing],
         )
         return self._sessions[proxy]
 
@@ -178,6 +188,11 @@ async def read_body(response: ModelResponse) -> bytes:
 def check_reply_size(size: int) -> None:
     if size > MAX_REPLY_BYTES:
         raise failures.BrokenReply("the reply is over the limit of 64 MB")
+
+
+async def _call_on_sent(_session: object, trace: SimpleNamespace, _request: object) -> None:
+    if on_sent := trace.trace_request_ctx:
+        on_sent()
 
 
 def _fit_to_show(failure: failures.ProviderFailure, endpoint: Endpoint) -> failures.ProviderFailure:

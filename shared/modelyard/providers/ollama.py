@@ -12,6 +12,7 @@ from modelyard.base.text import json_or_none
 from modelyard.base.validation import Json
 from modelyard.domain.messages import Completion, TokenUsage
 from modelyard.providers import failures
+from modelyard.providers.base import ProgressSink
 from modelyard.providers.http import (
     Endpoint,
     HttpTransport,
@@ -74,10 +75,10 @@ class MaybeOllamaAdapter(OpenAIChatAdapter):
 
     @override
     async def _send(
-        self, body: Json, read: ResponseReader[Completion], *, is_chat: bool
+        self, body: Json, read: ResponseReader[Completion], sink: ProgressSink, *, is_chat: bool
     ) -> Completion:
         if not await self._finder.is_ollama(self._server, self._deadline_s):
-            return await super()._send(body, read, is_chat=is_chat)
+            return await super()._send(body, read, sink, is_chat=is_chat)
         request = encode_request(body, self._server.provider.body.get("options"))
         decoder = ReplyDecoder(request)
 
@@ -95,7 +96,7 @@ class MaybeOllamaAdapter(OpenAIChatAdapter):
             return completion
 
         return await self._transport.post(
-            self._server, "/api/chat", request, read_converted, self._deadline_s
+            self._server, "/api/chat", request, read_converted, self._deadline_s, sink.note_sent
         )
 
 

@@ -44,7 +44,7 @@ class OpenAIChatAdapter(ModelAdapter):
         if self._endpoint.provider.stream:
             body |= _STREAMING
         read = partial(self._read, request, sink)
-        return await self._send(self._whole_body(body, request, sink), read, is_chat=False)
+        return await self._send(self._whole_body(body, request, sink), read, sink, is_chat=False)
 
     @override
     async def forward(
@@ -56,7 +56,7 @@ class OpenAIChatAdapter(ModelAdapter):
 
         body = self._whole_body(passthrough.upstream_body(), request, sink)
         try:
-            return await self._send(body, read, is_chat=True)
+            return await self._send(body, read, sink, is_chat=True)
         except failures.TimedOut:
             # A caller who stops reading must not open the provider's breaker for everybody.
             if passthrough.is_waiting_for_caller:
@@ -64,11 +64,11 @@ class OpenAIChatAdapter(ModelAdapter):
             raise
 
     def _send(
-        self, body: Json, read: ResponseReader[Completion], *, is_chat: bool
+        self, body: Json, read: ResponseReader[Completion], sink: ProgressSink, *, is_chat: bool
     ) -> Awaitable[Completion]:
         """Post a request. `is_chat` says that its reply is passed on to a caller as it is read."""
         return self._transport.post(
-            self._endpoint, "/chat/completions", body, read, self._deadline_s
+            self._endpoint, "/chat/completions", body, read, self._deadline_s, sink.note_sent
         )
 
     def _whole_body(self, body: Json, request: ModelRequest, sink: ProgressSink) -> Json:
@@ -82,6 +82,7 @@ class OpenAIChatAdapter(ModelAdapter):
             whole_body.pop(_OTHER_LIMIT_FIELD[name], None)
             whole_body[name] = request.max_tokens
         sink.asks_for_stream = bool(whole_body.get("stream"))
+        sink.may_have_arrived = False
         return whole_body
 
     def _parser_for(
@@ -97,7 +98,11 @@ class OpenAIChatAdapter(ModelAdapter):
             response.status, response.headers, error_codes, text_only=text_only, prompt=prompt
         )
         sink.reply = parser
-        sink.was_accepted = response.status == 200 or response.status in _GATEWAY_TIMEOUTS
+        sink.gateway_timed_out = response.status in _GATEWAY_TIMEOUTS
+        sink.was_accepted = response.status == 200 or sink.gateway_timed_out
+        # A web page comes from a wrong address, or from a network that wants a login.
+        if response.status == 200 and "text/html" in response.headers.get("content-type", ""):
+            sink.may_have_arrived = False
         return parser
 
     async def _read(

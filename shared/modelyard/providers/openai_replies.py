@@ -51,6 +51,7 @@ _FAILING_FINISHES: frozendict[str, type[failures.ProviderFailure]] = frozendict(
 
 _OTHER_ANSWERS = frozenset({"tool_calls", "function_call", "audio", "images"})
 _THOUGHTS = frozenset({"reasoning", "reasoning_content"})
+_OUTPUT = _OTHER_ANSWERS | _THOUGHTS | {"content"}
 
 EventKind = Literal["part", "usage", "none"]
 
@@ -175,6 +176,9 @@ class ResponseParser:
             choices = reply.get("choices") or ()
             for choice in choices:
                 self._take_choice(choice)
+                # A total from earlier in the stream says nothing of what has come since.
+                if self.usage and not reported and any(map(choice["delta"].get, _OUTPUT)):
+                    self.usage = None
         except AttributeError, TypeError:
             raise failures.BrokenReply(
                 "the reply is not a chat completion", usage=self.usage
