@@ -59,6 +59,17 @@ ABOUT_TAGS = [
     "The tags:\n- <think>\n- </think>\nBoth are tokens.",
     '{"tasks": [{"id": "a", "description": "Parse x.</think>Y correctly"}]}',
     "<root>\n<thought>One.</thought>\n<thought>Two.</thought>\n</root>",
+    "推理以</think>结束。",
+    "推論は<think>タグで始まり、</think>タグで終わります。",
+    "It ends with **</think>** and then answers.",
+    "It ends with <code></think></code> and then answers.",
+    "1. <think>\n2. </think>\n3. The answer",
+    "## </think>\nThis ends the reasoning.",
+    "const a = () => (\n  <Think>\n  Hello\n  </Think>\n);",
+    "--- a/chat.jinja\n+++ b/chat.jinja\n@@ -1,2 +1,2 @@\n </think>\n-a\n+b",
+    "sed -e 's#.*</think>##' reply.txt",
+    "<think>[\\s\\S]*?</think>\\s*",
+    "> Done.</think>Four\n\nThat is a raw reply.",
 ]
 
 
@@ -80,6 +91,19 @@ def test_an_answer_about_such_tags_loses_nothing(text):
 def test_code_that_was_asked_for_is_kept_though_it_has_no_fence():
     code = 'END = "</think>"\nSAMPLE = """\nplan</think>Four.\n"""'
     assert split_thoughts(code, lambda: "Write a test for </think>.") == ("", code)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"),
+    [
+        ("Write a training sample.", "Question: 2+2?\n\n<think>\nAdd.\n</think>\n\nAnswer: 4"),
+        ("Write Qwen's template.", "<|im_start|>assistant\n<think>\n\n</think>\n\n{%- endif %}"),
+        ("Why do I see </think>?", "Raw output looks like\n\nSo 2+2.\n</think>\nFour."),
+        ("In XML, give reasoning and verdict.", "<reasoning>Fine.</reasoning><verdict/>"),
+    ],
+)
+def test_tags_that_are_part_of_what_was_asked_for_are_kept(prompt, text):
+    assert split_thoughts(text, lambda: prompt) == ("", text)
 
 
 def test_a_second_round_of_thought_and_a_surplus_tag_are_left_out():

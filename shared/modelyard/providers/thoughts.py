@@ -37,15 +37,26 @@ _TAG = re.compile(rf"(?P<opening>{_OPENING})|{_CLOSING}", re.IGNORECASE | re.MUL
 _LITERAL = re.compile(
     r"^ *(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n(?:(?! *(?P=fence)).*+\n)*+ *(?P=fence)[`~]*+(?!\w)"
     r"|(?<!`)(?P<ticks>``?+)(?!`)[^\n]{1,500}?(?P=ticks)"
-    r'|(?<!\\)"(?:[^"\\\n]|\\.)*+"',
+    r'|(?<!\\)"(?:[^"\\\n]|\\.)*+"'
+    r"|^ *> .*|^@@ -\d.*(?:\n[ +-].*)*+"  # a quotation, and a diff with no fence
+    r"|(?:(?<!\w)\.|])[*+]\??\)?<",  # a regular expression
     re.MULTILINE,
 )
 # What stands before and after a tag that is a word in a sentence, a list, a table or code.
-_SENTENCE_BEFORE = re.compile(r"(?:[\w,:=>|*+-] +|['(/\[=\u2018\u201c]|\n(?: {4,}|\t+)|\\n)\Z")
-_SENTENCE_AFTER = re.compile(r" +[a-z]|[.,;:)?]")
+_SENTENCE_BEFORE = re.compile(
+    r"(?:[\w,:=>|*+#-] +|['(/\[=\u2014\u2018\u201c\u300c\uff08]|\s[*_]+|<code>|\\n"
+    r"|^(?: {4,}|\t+|\d\. ))\Z",
+    re.MULTILINE,
+)
+_SENTENCE_AFTER = re.compile(r" +[a-z]|[.,;:)?\u3001\u3002\uff0c]|\(\.|\[\\")
+# Chinese and Japanese put no spaces around a word.
+_UNSPACED_WORDS = re.compile(r"[\u3040-\u9fff]{2}")
 _TALK_OF_TAGS = re.compile(r"\b(?:tags?|tokens?|markers?|delimiters?|blocks?|templates?)\b", re.I)
-# People ask for sections with these names. No model needs to be asked for `<think>`.
-_SECTION_NAME = re.compile(r"thinking|thoughts?|reasoning", re.IGNORECASE)
+# People give sections and components these names. No model needs to be asked for `<think>`.
+_SECTION_NAME = re.compile(r"(?i:thinking|thoughts?|reasoning)|Think")
+_ASKS_FOR_XML = re.compile(r"\b(?:xml)\b", re.IGNORECASE)
+# What a model may say before it starts to think, such as "Sure."
+_GREETING = re.compile(r"\W*+(?:[^\W\d]++[\s,.!]*+){0,3}")
 # Each round is a pass over the text, and a model that is stuck may repeat a tag without end.
 _MOST_ROUNDS = 20
 _MOST_TAGS = 1000
@@ -76,7 +87,7 @@ def split_thoughts(text: str, prompt: Callable[[], str] = str) -> tuple[str, str
         return "", text
     asked = prompt()
     thoughts: list[str] = []
-    while len(thoughts) < _MOST_ROUNDS and (span := _first_thoughts(text, asked)):
+    while len(thoughts) < _MOST_ROUNDS and (span := _first_thoughts(text, asked, bool(thoughts))):
         start, end = span
         before, thought, after = text[:start], text[start:end], text[end:].lstrip()
         if thoughts and not after and not _starts_with_opening(thought):
@@ -88,7 +99,7 @@ def split_thoughts(text: str, prompt: Callable[[], str] = str) -> tuple[str, str
     return "\n\n".join(filter(None, thoughts)), text
 
 
-def _first_thoughts(text: str, prompt: str) -> tuple[int, int] | None:
+def _first_thoughts(text: str, prompt: str, has_thought: bool) -> tuple[int, int] | None:
     """Where the first thoughts in a text start and end, with their tags."""
     tags = list(islice(_tags_in(text, prompt), _MOST_TAGS))
     if not tags:
@@ -102,21 +113,32 @@ def _first_thoughts(text: str, prompt: str) -> tuple[int, int] | None:
     if not markers:
         return None
     marker, *later = markers
+    if not marker.opens:
+        return (0, marker.end) if _ends_unopened(marker, tags, text, prompt) else None
+
+    # In mid-answer, a pair is more often an example than a round of thought.
     before = text[: marker.start]
-    is_about_tags = bool(_TAG.search(prompt) or _TALK_OF_TAGS.search(before))
-    is_introduced = before.rstrip().endswith(":")
-    if marker.opens:
-        # In mid-answer, a pair is more often an example than a second round of thought.
-        closing = next((tag for tag in later if not tag.opens), None)
-        is_example = is_about_tags or is_introduced or marker is not first
-        return (marker.start, closing.end) if closing and not is_example else None
-    earlier = [tag for tag in tags if tag.start < marker.start and not tag.is_literal]
-    ends_an_example = bool(earlier) and earlier[-1].opens and not earlier[-1].precedes_words
-    # Where tags are the subject, only one with a line to itself is believed.
-    has_own_line = before.endswith("\n") and text.startswith("\n", marker.end)
-    is_quoted_before = marker is not first and bool(_TAG.search(prompt))
-    is_content = (is_about_tags and is_introduced) or (is_quoted_before and not has_own_line)
-    return None if ends_an_example or is_content else (0, marker.end)
+    closing = next((tag for tag in later if not tag.opens), None)
+    is_expected = marker is first and (has_thought or _GREETING.fullmatch(before))
+    is_example = _TAG.search(prompt) or _TALK_OF_TAGS.search(before) or _introduces(before)
+    return (marker.start, closing.end) if closing and is_expected and not is_example else None
+
+
+def _ends_unopened(closing: _Tag, tags: list[_Tag], text: str, prompt: str) -> bool:
+    """Whether a closing marker ends thoughts whose opening tag was in the chat template."""
+    earlier = [tag for tag in tags if tag.start < closing.start and not tag.is_literal]
+    if earlier and earlier[-1].opens and not earlier[-1].precedes_words:  # it ends an example
+        return False
+    before = text[: closing.start]
+    if _TAG.search(prompt):  # tags may be the subject, so only their most usual place is believed
+        has_own_line = before.endswith("\n") and text.startswith("\n\n", closing.end)
+        return has_own_line and not _introduces(before)
+    last_line = before.rstrip().rpartition("\n")[2]
+    return not (_introduces(before) and _TALK_OF_TAGS.search(last_line))
+
+
+def _introduces(text: str) -> bool:
+    return text.rstrip().endswith((":", "\uff1a"))
 
 
 def _end_of_opened(opening: _Tag, later: list[_Tag], text: str) -> int | None:
@@ -143,12 +165,14 @@ def _tags_in(text: str, prompt: str) -> Iterator[_Tag]:
             literal = next(literals, None)
         if (name := _SECTION_NAME.search(tag[0])) and is_a_section(name[0]):
             continue
+        is_among_words = _UNSPACED_WORDS.match(text[start - 1 : start] + text[end : end + 1])
+        follows_words = is_among_words or _SENTENCE_BEFORE.search(text, max(0, start - 40), start)
         yield _Tag(
             start,
             end,
             opens=bool(tag["opening"]),
             is_literal=literal is not None and literal.start() < start,
-            follows_words=bool(_SENTENCE_BEFORE.search(text, max(0, start - 40), start)),
+            follows_words=bool(follows_words),
             precedes_words=bool(_SENTENCE_AFTER.match(text, end)),
         )
 
@@ -156,7 +180,8 @@ def _tags_in(text: str, prompt: str) -> Iterator[_Tag]:
 def _is_a_section(text: str, prompt: str, name: str) -> bool:
     """Whether the tags of this name were asked for, or are elements inside a document."""
     opening = f"<{name}"
-    return opening in prompt or (opening in text and not text.lstrip().startswith(f"{opening}>"))
+    is_asked_for = opening in prompt or (name.lower() in prompt and _ASKS_FOR_XML.search(prompt))
+    return bool(is_asked_for) or (opening in text and not text.lstrip().startswith(f"{opening}>"))
 
 
 def _starts_with_opening(text: str) -> bool:
