@@ -33,6 +33,10 @@ def upstream(code, raw):
         (400, "You have reached your specified API usage limits."),
         (400, "Billing hard limit has been reached"),
         (400, "Insufficient Balance"),
+        (400, "Your wallet is empty."),
+        (400, "Your trial has ended."),
+        (400, "Account balance is $0.00. Add funds to continue."),
+        (400, "账户余额已用完"),
         (400, {"error": {"code": "Arrearage", "message": "Access denied."}}),
         (400, {"error": {"message": "账户余额不足"}}),
         (402, "Insufficient credits. Add more using https://openrouter.ai/settings/credits"),
@@ -75,6 +79,12 @@ def test_an_empty_account_is_known_in_each_vendors_words(status, body):
         ),
         (429, "Tokens per minute (TPM): Limit 6000, Used 5034, Requested 1443.", "RateLimited"),
         (429, "Too many tokens, please wait before trying again.", "RateLimited"),
+        (429, "Too many requests. Top up your account for a higher limit.", "RateLimited"),
+        (429, "You get 6 requests per minute while you have no payment method.", "RateLimited"),
+        (401, "key not allowed to access model. This key can only access ['a']", "ModelDenied"),
+        (401, "acme-large is not supported.", "ModelDenied"),
+        (402, "Insufficient credits: estimated cost $3.20, balance $1.10", "ModelQuotaSpent"),
+        (400, "Failed to download image: 402 Payment Required", "CallerFault"),
         (504, "The upstream took too long", "ProviderUnavailable"),
         (500, "Context size has been exceeded.", "PromptTooLong"),
         (402, "Prompt tokens limit exceeded: 230799 > 91442.", "PromptTooLong"),
@@ -101,7 +111,7 @@ def test_an_empty_account_is_known_in_each_vendors_words(status, body):
     ],
 )
 def test_an_error_is_taken_no_more_widely_than_it_applies(status, body, kind):
-    assert type(classified(status, body)) is getattr(failures, kind)
+    assert type(classified(status, body, model="acme-large")) is getattr(failures, kind)
 
 
 CONTEXT = "This model's maximum context length is 32768 tokens. "
@@ -122,6 +132,10 @@ CONTEXT = "This model's maximum context length is 32768 tokens. "
         (400, "model[m-2507] does not support max tokens > 16384", 16384),
         (400, {"error": {"message": "Param Incorrect", "param": "max_tokens at most 4096"}}, 4096),
         (400, upstream(400, '{"error": {"message": "max_tokens: 32000 > 4096"}}'), 4096),
+        (400, "max_tokens must be 8192 or fewer", 8192),
+        (400, "Requested tokens (32050) exceed context window of 8192", 8142),
+        (400, {"error": {"code": "1210", "message": "max_tokens is out of range"}}, None),
+        (400, "max_tokens is invalid", None),
         (400, "max_tokens is too large for this model", None),
         (402, "This request requires more credits, or fewer max_tokens.", None),
         (400, "Please reduce the length of the messages or completion.", None),

@@ -26,7 +26,7 @@ type Kind = type[ProviderFailure]
 _MOST_CHARS = 4000
 _DEEPEST = 6
 
-_MONEY = r"(balance|credits?|funds)"
+_MONEY = r"(balance|credits?|funds|wallet)"
 _NO_BALANCE = re.compile(
     rf"(insufficient|not[ _]enough|out[ _]of|\bno|have any|used (up )?all|negative|need positive)"
     rf"[ _]((account|user|ai|api|available|usable|remaining|prepaid|more|your)[ _]){{0,2}}{_MONEY}"
@@ -34,12 +34,21 @@ _NO_BALANCE = re.compile(
     r"(too[ _]low|insufficient|not[ _]enough|exhausted|depleted|used up|run out|empty)"
     r"|insufficient[ _]?(user_)?(quota|balance)|exceeded_current_quota|key limit exceeded"
     r"|arrear|account[ _]?overdue|overdue (balance|payment|account)|in good standing"
-    r"|billing[ _](hard[ _]limit|not[ _]active)|spend(ing)?[ -](limit|cap)"
-    r"|specified \w+ usage limits"
-    r"|budget has been exceeded|payment[ _]required|no payment method|(recharge|top up) your"
-    r"|余额不足|额度不足|欠费"
+    r"|billing[ _](hard[ _]limit|not[ _]active)|specified \w+ usage limits"
+    r"|(budget has been|credit limit) exceeded|payment[ _]required"
+    r"|(subscription|trial) (has )?(expired|ended)|(余额|额度)(不足|已?用[完尽]|已?耗尽)|欠费"
 )
-_ABOUT_MONEY = re.compile(rf"\b({_MONEY}|billing|payments?|invoices?|quota|top.?up)\b")
+# Vendors also say these of a rate limit that paying would raise.
+_ADVICE_TO_PAY = re.compile(
+    r"spend(ing)?[ -](limit|cap)|no payment method|(recharge|top up) your"
+    r"|add (more )?(funds|credits|money)|请充值"
+)
+_ABOUT_RATE = re.compile(r"\brate\b|too many requests|throttl|per min|\b[rt]pm\b")
+_ABOUT_MONEY = re.compile(
+    rf"\b({_MONEY}|billing|payments?|invoices?|quota|top.?up|prepaid|unpaid|saldo)\b"
+)
+# The rest of such an error is what a server of the caller's choice answered.
+_FAILED_DOWNLOAD = re.compile(r"\b(download|fetch|retriev)\w* .{0,30}?(image|file|url|https?:)")
 _BAD_KEY = re.compile(
     r"api[ _]key[ _](is |was |has |has been )?"
     r"(invalid|not valid|expired|revoked|disabled|suspended|blocked|reported as leaked)"
@@ -47,7 +56,10 @@ _BAD_KEY = re.compile(
     r"|(account|organization)[ _](is |was |has been )?(deactivated|suspended|disabled)"
 )
 _QUOTED = re.compile(r"(?<!\w)(['\"`]).*?\1(?!\w)")
-_OF_ONE_MODEL = re.compile(r"this request|(this|the|for) model|per.?model|free.(models|tier)")
+_OF_ONE_MODEL = re.compile(
+    r"this request|(this|the|for|access|invoke) model|per.?model|free.(models|tier)"
+    r"|estimated cost|required:? \$?\d|missing scopes"
+)
 _DAILY_QUOTA = re.compile(r"perday|requests per day|free-models-per-day")
 # Alibaba gives its tokens-per-minute limit the code that OpenAI gives an empty account.
 _PER_MINUTE = re.compile(r"allocated quota|#token-limit")
@@ -118,6 +130,11 @@ class _Reading:
         return " ".join(_words_in(self.reply.error, _DEEPEST))[:_MOST_CHARS].lower()
 
     @cached_property
+    def cause(self) -> str:
+        """The error's message, in lower case."""
+        return _cause(self.reply.error).lower()
+
+    @cached_property
     def sent(self) -> bytes:
         return to_json(self.request).lower()
 
@@ -127,7 +144,9 @@ class _Reading:
             return _BY_CONFIGURED_NAME[reply.configured](reply.message)
         limit = self.request.get("max_tokens") or self.request.get("max_completion_tokens")
         size = RequestSize(len(self.sent), limit if isinstance(limit, int) else None)
-        if failure := size_failure(reply.status, self.words, size, reply.message):
+        # A vendor's numeric code would pass for a count of tokens.
+        words = re.sub(r"\bcode \d+", "", self.words)
+        if failure := size_failure(reply.status, words, size, reply.message):
             return failure
         kind = self._kind()
         return (_FOR_ONE_MODEL.get(kind, kind) if self._is_of_one_model() else kind)(reply.message)
@@ -136,11 +155,16 @@ class _Reading:
         status = self.reply.status
         if status == 402 and self.reply.retry_after is not None:
             return failures.RateLimited
+        if status in (400, 422) and _FAILED_DOWNLOAD.search(self.words):
+            return failures.CallerFault
         if status == 429 and _PER_MINUTE.search(self.words):
             return failures.RateLimited
         if status == 429 and _DAILY_QUOTA.search(self.words):
             return failures.ModelQuotaSpent
         if kind := self._said(_NO_BALANCE, failures.NoBalance):
+            return kind
+        is_about_rate = _ABOUT_RATE.search(self.cause)
+        if not is_about_rate and (kind := self._said(_ADVICE_TO_PAY, failures.NoBalance)):
             return kind
         if status == 429:
             return failures.RateLimited
@@ -169,17 +193,18 @@ class _Reading:
             return kind
         if self.reply.status in (404, 422):  # these are about what was sent, and repeat it
             return None
-        cause = _cause(error).lower()
-        if all(found[0].encode() in self.sent for found in signs.finditer(cause)):
+        if all(found[0].encode() in self.sent for found in signs.finditer(self.cause)):
             return None
         # What is quoted was said by somebody else: a gateway's upstream, or the model.
-        return kind if signs.search(_QUOTED.sub("", cause)) else _FOR_ONE_MODEL[kind]
+        return kind if signs.search(_QUOTED.sub("", self.cause)) else _FOR_ONE_MODEL[kind]
 
     def _is_of_one_model(self) -> bool:
         match self.reply.error:
             case {"metadata": {"raw": _} | {"provider_name": str()}} | {"origin": "provider"}:
                 return True  # an aggregator passes on the error of the host behind one model
-        return bool(_OF_ONE_MODEL.search(self.words))
+        model = str(self.request.get("model", "")).lower()
+        named = re.findall(r"\w[\w./:@-]*\w", self.cause)
+        return model in named or bool(_OF_ONE_MODEL.search(self.words))
 
 
 def find_error(body: Any) -> dict[str, Any] | None:

@@ -28,7 +28,7 @@ _AFFORDABLE = re.compile(r"(?:can only afford|capacity required,) (\d{1,9})")
 _PER_MINUTE = re.compile(r"limit:? (\d{1,9}),? \(?requested:? (\d{1,9})")
 _CONTEXT = re.compile(
     r"(?:context[ _](?:length|window|size)(?: is only| is| of|:| \()? ?"
-    r"|max_(?:model_len|total_tokens|seq_len)(?:=| \(| is )"
+    r"|max_(?:model_len|total_tokens|seq_len)(?:=| \(| is )|model token limit: "
     r"|max_new_tokens` must (?:be <=|not exceed) (?=\d+\. given: \d+ `inputs`)"
     r"|\d \+ \d{1,9} > )(\d{1,9})"
 )
@@ -37,16 +37,19 @@ _PROMPT_TOKENS = re.compile(
     r"(?: `?inputs?`? tokens| in (?:the messages|your prompt)| tokens from the input| \+ \d+ > )"
     r"|input_tokens: (\d{1,9})"
 )
+_TOTAL = re.compile(r"requested:? (?:tokens \()?(\d{1,9})")
 _TOTAL_AND_OUTPUT = re.compile(r"requested about (\d{1,9}) tokens .{0,200}?(\d{1,9}) in the output")
 
 _NAMES_THE_LIMIT = re.compile(
     r"max(imum)?[ _]?((new|completion|output)[ _]?)?tokens"
-    r"|output tokens|completion tokens|messages or completion"
+    r"|output tokens|completion tokens|messages or completion|model token limit"
 )
 _TOO_HIGH = re.compile(
     r"too (large|high|big|many)|exceed|less than|at most|above|limited to|range|between|reduce"
+    r"|or (fewer|less|lower)|be over|maximum (is|of)|up to"
     r"|(be|not) (greater|larger|more) than (?!.{0,12}think)|<=|≤|>|\[\d"
 )
+_INVALID = re.compile(r"(invalid|illegal) \W?max_\w*tokens|max_\w*tokens\W{0,2}(is invalid|参数)")
 _TOO_LOW = re.compile(
     r"below minimum|must be (greater than|at least)(?!.{0,30}(less than|at most))"
 )
@@ -107,6 +110,10 @@ def _stated_room(words: str, sent: RequestSize) -> int | None:
         return int(context[1]) - (int(parts[1]) - int(parts[2]))
     if prompt := _PROMPT_TOKENS.search(words):
         return int(context[1]) - int(prompt[1] or prompt[2])
+    if total := _TOTAL.search(words):
+        prompt_tokens = int(total[1]) - (sent.limit or 0)
+        if 0 < prompt_tokens <= sent.byte_count:
+            return int(context[1]) - prompt_tokens
     if sent.limit and sent.limit > _LEAST_ROOM and _NAMES_THE_LIMIT.search(words):
         # vLLM stops counting at the first token too many, so "at least N" is not the length.
         guess = int(context[1]) - sent.byte_count // _BYTES_PER_TOKEN
@@ -131,4 +138,5 @@ def _about_the_limit(
         return LimitTooHigh(message, allowed=allowed)
     if _MISNAMED.search(words):
         return LimitMisnamed(message)
-    return LimitTooHigh(message) if is_too_high and sent.limit > _LEAST_ROOM else None
+    may_be_too_high = is_too_high or _INVALID.search(words)
+    return LimitTooHigh(message) if may_be_too_high and sent.limit > _LEAST_ROOM else None
