@@ -38,6 +38,13 @@ SETTINGS = [
     ("net", "machine a.test\n  login ada\n  password §\n"),
     ("pg", "db.test:5432:shop:ada:§\n"),
     ("Dockerfile", "ENV CLIENT_SECRET=§\n"),
+    ("Dockerfile", "ENV CLIENT_SECRET §\n"),
+    ("logins.csv", 'name,url,password,note\r\n,"a,b",§,\r\nwiki,,"§",old\r\n'),
+    ("app.yaml", "password: >-\n  §\n"),
+    ("app.json", '{"apiKeys": ["§"]}'),
+    ("backup.sh", "curl -s -u ada:§ https://a.test\nmysqldump -u ada -p§ shop"),
+    ("wp-config.php", "define( 'DB_PASSWORD', '§' );"),
+    ("settings.py", "DATABASES = {'default': {'PASSWORD': '§'}}"),
 ]
 ANYWHERE = [
     ("app.py", 'client = Client(api_key="§")'),
@@ -47,6 +54,9 @@ ANYWHERE = [
     ("README.md", "Run `curl -H 'Authorization: Bearer §' api.test`."),
     ("id", f"{PEM.format('BEGIN')}\n§\n§\n{PEM.format('END')}\n"),
     ("gcp.json", f'{{"a": "{PEM.format("BEGIN")}\\n§\\n{PEM.format("END")}\\n"}}'),
+    ("app.rs", 'const API_KEY: &str = "§";'),
+    ("wifi.h", '#define WIFI_PASSWORD "§"'),
+    ("init.sql", "CREATE USER shop WITH PASSWORD '§';"),
     ("old-env", "SEARCH=§"),
     ("pasted", "§\n"),
 ]
@@ -66,6 +76,16 @@ HARMLESS = [
     ("de.json", '{"password": "Passwort", "forgotPassword": "Passwort vergessen?"}'),
     ("package.json", '{"jsonwebtoken": "^9.0.2", "cookie": "10.11.12"}'),
     ("needs.txt", "Password: minimum 12 characters.\nToken: expiring after one hour."),
+    ("bin/deploy", "#!/usr/bin/env python3\ntoken = next_token"),
+    ("words.csv", "token,count\nunderstanding,12\n"),
+    ("gl.h", "#define GL_STENCIL_PASS_DEPTH_PASS 0x0B96"),
+    ("kernel.cu", "int token = best_index;"),
+    ("a.ipynb", '{"cells": [{"source": ["next_token = logits_argmax"]}]}'),
+    ("main.tf", "password = random_password.db_1.result"),
+    ("ci.yml", "env:\n  CACHE_KEY: node-modules"),
+    ("build.log", "SyntaxError: Unexpected token: punctuation"),
+    ("ja.json", '{"password": "パスワード", "FORGOT_PASSWORD": "Forgot password?"}'),
+    ("tests/test_login.py", 'login(password="hunter22")'),
     ("REVISION", "8c6a94c0d1e2f3a4b5c6d7e8f9a0b1c2d3e4f5a6\n"),
 ]
 
@@ -80,6 +100,16 @@ HARMLESS = [
 def test_a_credential_is_replaced_and_nothing_else_is(name, template, credential):
     expected = template.replace("ghp_", "").replace("sk-or-v1-", "").replace("§", REDACTED)
     assert redact(template.replace("§", credential), name).text == expected
+
+
+def test_a_weak_password_in_code_is_replaced():
+    assert redact("connect(password='Summer24')", "db.py").text == f"connect(password='{REDACTED}')"
+
+
+@pytest.mark.parametrize("template", ["define('NONCE_SALT', '§');", "SECRET_KEY = '§'"])
+def test_a_generated_key_is_replaced_though_it_resembles_a_template(template):
+    key = f"{RANDOM}$(!# <a>@%^"
+    assert redact(template.replace("§", key), "a.php").text == template.replace("§", REDACTED)
 
 
 def test_modelyards_own_token_is_known_anywhere():

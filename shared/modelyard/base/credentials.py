@@ -2,7 +2,7 @@
 
 A credential is known by its own shape, or by the name that it is given. In a file of settings, any
 literal value of such a name is one. Code and prose are full of such names, so there the value must
-also look random.
+also look random, unless it is a password that is written into code.
 """
 
 import re
@@ -10,19 +10,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import PurePosixPath
+from typing import Literal
 
 from modelyard.base.credential_patterns import (
     ASSIGNMENTS,
-    CODE_OR_PROSE_SUFFIXES,
+    CODE_START,
+    CODE_SUFFIXES,
     EXAMPLE,
     LOGINS,
     LONE_TOKEN,
+    NAMES_A_PASSWORD,
     PASSWORD_NAME,
     PLACEHOLDER,
     POINTER_NAME,
     PRIVATE_KEY,
+    PROSE_SUFFIXES,
     REFERENCE,
     SECRET_NAME,
+    TABLE_HEADER,
+    TEST_PATH,
+    VAGUE_NAME,
     VALUE,
     VENDOR_TOKEN,
 )
@@ -31,6 +38,7 @@ from modelyard.base.credential_patterns import (
 REDACTED = "REDACTED_CREDENTIAL"
 
 type Span = tuple[int, int]
+type Kind = Literal["settings", "code", "prose"]
 
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 _VARIABLE_LINE = re.compile(r"[-+ ]?(?:export )?[A-Z][A-Z0-9_]*=")
@@ -39,6 +47,7 @@ _SCHEME = re.compile(r"(?:bearer|basic|token|api-?key) +", re.I)
 _KEY_MATERIAL = re.compile(r"(?:(?<![\\\w])|(?<=\\n))[A-Za-z0-9/][A-Za-z0-9+/=]{15,}")
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _MORE_WORDS = re.compile(r"[,;]? +[\w(]")
+_WORD_BEFORE = re.compile(r"(?<=[A-Za-z] )")
 _ODD_SYMBOL = re.compile(r"[!@#$%^&*=+]")
 _LINES_NAMED = 10
 
@@ -63,9 +72,10 @@ def redact(text: str, path: str | None) -> Redaction:
 
     With no `path`, the text is taken for prose.
     """
-    in_settings = _holds_settings(text, path)
-    spans = [*_private_keys(text), *_vendor_tokens(text), *_logins(text, in_settings)]
-    spans += _named_values(text, in_settings)
+    kind = _kind_of(text, path)
+    spans = [*_private_keys(text), *_vendor_tokens(text), *_logins(text, kind)]
+    spans += _named_values(text, kind)
+    spans += _columns(text) if kind == "settings" else ()
     spans += _random_token(LONE_TOKEN.fullmatch(text.rstrip()))
 
     parts, lines = [], []
@@ -79,10 +89,18 @@ def redact(text: str, path: str | None) -> Redaction:
     return Redaction("".join([*parts, text[done:]]), tuple(dict.fromkeys(lines)))
 
 
-def _holds_settings(text: str, path: str | None) -> bool:
-    """Whether this is a file of settings, which may have been given the name of something else."""
-    if path and PurePosixPath(path).suffix.lower() not in CODE_OR_PROSE_SUFFIXES:
-        return True
+def _kind_of(text: str, path: str | None) -> Kind:
+    """What a file holds. Tests count as prose, since their passwords are made up."""
+    suffix = PurePosixPath(path).suffix.lower() if path else ".md"
+    if suffix in CODE_SUFFIXES or CODE_START.match(text):
+        kind: Kind = "prose" if TEST_PATH.search(path or "") else "code"
+    else:
+        kind = "prose" if suffix in PROSE_SUFFIXES else "settings"
+    return "settings" if suffix != ".ipynb" and _looks_like_settings(text) else kind
+
+
+def _looks_like_settings(text: str) -> bool:
+    """Whether a text is a list of variables or a JSON object, whatever its file's name says."""
     stripped = (line.strip() for line in text[:4000].splitlines())
     lines = [line for line in stripped if line and not line.startswith("#")]
     variables = sum(bool(_VARIABLE_LINE.match(line)) for line in lines)
@@ -105,14 +123,14 @@ def _vendor_tokens(text: str) -> Iterator[Span]:
             yield token.span("value")
 
 
-def _logins(text: str, in_settings: bool) -> Iterator[Span]:
+def _logins(text: str, kind: Kind) -> Iterator[Span]:
     for pattern in LOGINS:
         for login in pattern.finditer(text):
-            if _is_secret("password", login["value"], in_settings):
+            if _is_secret("password", login["value"], kind):
                 yield login.span("value")
 
 
-def _named_values(text: str, in_settings: bool) -> Iterator[Span]:
+def _named_values(text: str, kind: Kind) -> Iterator[Span]:
     for pattern in ASSIGNMENTS:
         read_to = 0
         for assignment in pattern.finditer(text):
@@ -121,14 +139,29 @@ def _named_values(text: str, in_settings: bool) -> Iterator[Span]:
                 if at >= read_to and (value := VALUE.match(text, at)):
                     # A quoted value can hold pairs of its own. A bare one is read only once.
                     read_to = value.end() if value["bare"] else at
-                    yield from _credential_in(value, assignment, in_settings)
-            elif in_settings and _VARIABLE.fullmatch(name) and not _PUBLIC_NAME.search(name):
+                    yield from _credential_in(value, assignment, kind)
+            elif kind == "settings" and _VARIABLE.fullmatch(name) and not _PUBLIC_NAME.search(name):
                 yield from _random_token(LONE_TOKEN.match(text, at))
 
 
-def _credential_in(
-    value: re.Match[str], assignment: re.Match[str], in_settings: bool
-) -> Iterator[Span]:
+def _columns(text: str) -> Iterator[Span]:
+    """The credentials in a table, such as the CSV file that a password manager exports."""
+    if not (header := TABLE_HEADER.match(text)):
+        return
+    separator = header["separator"]
+    names = [name.strip('" ').replace(" ", "_") for name in header[0].split(separator)]
+    if not any(map(SECRET_NAME.search, names)):
+        return
+    cell = re.compile(rf'(?:"((?:[^"\n]|"")*+)"|([^{separator}\r\n]*))(?:{separator}|\r?$)', re.M)
+    for row in re.compile(".+").finditer(text, header.end() + 1):
+        for name, found in zip(names, cell.finditer(text, *row.span()), strict=False):
+            # A column of tokens can also be one of words.
+            kind: Kind = "settings" if PASSWORD_NAME.search(name) else "prose"
+            if SECRET_NAME.search(name) and _is_secret(name, found[1] or found[2] or "", kind):
+                yield found.span(found.lastindex or 0)
+
+
+def _credential_in(value: re.Match[str], assignment: re.Match[str], kind: Kind) -> Iterator[Span]:
     """The part of a value that is a credential, if any is."""
     text = value.string
     start, end = value.span(value.lastgroup or 0)
@@ -136,12 +169,19 @@ def _credential_in(
     if scheme := _SCHEME.match(text, start, end):
         start = scheme.end()
     if value["bare"]:
-        if _is_code(assignment[0], text[start:end], in_settings):
+        if _is_code(assignment[0], text[start:end], kind):
             return
-        if "=" not in assignment[0] and _MORE_WORDS.match(text, end):  # it is in a sentence
-            in_settings = False
-    if _is_secret(assignment["name"], text[start:end], in_settings):
+        if _is_in_a_sentence(assignment, end):
+            kind = "prose"
+    if _is_secret(assignment["name"], text[start:end], kind):
         yield start, end
+
+
+def _is_in_a_sentence(assignment: re.Match[str], value_end: int) -> bool:
+    """Whether words follow a bare value or, as in "unexpected token: comma", come before it."""
+    text, name = assignment.string, assignment["name"]
+    follows_a_word = name in ("token", "key") and _WORD_BEFORE.match(text, assignment.start())
+    return "=" not in assignment[0] and bool(follows_a_word or _MORE_WORDS.match(text, value_end))
 
 
 def _random_token(token: re.Match[str] | None) -> Iterator[Span]:
@@ -151,32 +191,53 @@ def _random_token(token: re.Match[str] | None) -> Iterator[Span]:
         yield token.span("value")
 
 
-def _is_code(assignment: str, value: str, in_settings: bool) -> bool:
+def _is_code(assignment: str, value: str, kind: Kind) -> bool:
     """Whether an unquoted value is an expression. After a shell's `NAME=`, it never is."""
     if _VARIABLE_LINE.fullmatch(assignment):
         return False
-    if not in_settings and len(value) < 32 and value.rstrip(")]}:").isidentifier():
+    if kind != "settings" and len(value) < 32 and value.rstrip(")]}:").isidentifier():
         return True
     return assignment.lower().startswith(value.lower()) or bool(REFERENCE.fullmatch(value))
 
 
-def _is_secret(name: str, value: str, in_settings: bool) -> bool:
+def _is_secret(name: str, value: str, kind: Kind) -> bool:
     """Whether the value of a name such as `password` is a credential."""
-    if PLACEHOLDER.search(value) or REDACTED in value:
+    if REDACTED in value:
         return False
-    is_password = bool(PASSWORD_NAME.search(name))
+    if _is_generated(value):
+        return not EXAMPLE.search(value)
+    if PLACEHOLDER.search(value):
+        return False
+    is_vague = bool(VAGUE_NAME.fullmatch(name))
+    is_password = bool(PASSWORD_NAME.search(name)) and not is_vague
     is_variable = bool(_VARIABLE.fullmatch(name))
     if " " in value:
-        return in_settings and is_password and is_variable
-    if not in_settings:
-        is_random = len(value) >= (10 if is_password else 16) and _looks_random(value)
-        is_constant = is_password and is_variable and len(value) >= 8 and _has_digit(value)
-        return (is_random or is_constant) and not EXAMPLE.search(value)
-    if name.lower() in ("key", "auth"):  # these name much else
-        return len(value) >= 16 and _looks_random(value)
-    # A label in a form or a translation, and not a value.
-    is_label = not is_variable and value.isalpha() and value.istitle()
-    return len(value) >= (4 if is_password else 8) and (_looks_random(value) or not is_label)
+        return kind == "settings" and is_password and is_variable
+    if kind == "settings" and not is_vague:
+        # A label in a form or a translation, and not a value.
+        is_label = not is_variable and value.isalpha() and (value.istitle() or not value.isascii())
+        return len(value) >= (4 if is_password else 8) and (_looks_random(value) or not is_label)
+    if EXAMPLE.search(value):
+        return False
+    if len(value) >= (10 if is_password else 16) and _looks_random(value):
+        return True
+    return is_password and _is_weak_password(name, value, kind)
+
+
+def _is_weak_password(name: str, value: str, kind: Kind) -> bool:
+    """Whether code or prose holds a password that a person chose, and not a field's name."""
+    is_constant = bool(_VARIABLE.fullmatch(name))
+    if is_constant and len(value) >= 8 and _has_digit(value):
+        return True
+    is_chosen = len(value) >= 6 and not NAMES_A_PASSWORD.search(value)
+    return kind == "code" and is_chosen and (_has_digit(value) or name.endswith("PASSWORD"))
+
+
+def _is_generated(value: str) -> bool:
+    """Whether this is a long key with symbols, such as Django's, which can resemble a template."""
+    if len(value) < 48 or value.count(" ") > 6 or len(set(_ODD_SYMBOL.findall(value))) < 2:
+        return False
+    return len(set(value)) >= (26 if _looks_random(value) else 38)
 
 
 def _looks_random(value: str) -> bool:
