@@ -85,6 +85,12 @@ def test_the_other_tasks_of_its_plan_still_use_hosted_models(with_local, provide
     assert {call.provider for call in provider.calls_for("do a.")} == {"local"}
 
 
+def test_a_preview_names_the_hosted_tasks_that_get_a_local_tasks_output(with_local):
+    tasks = [task("a", model="local"), task("b", "a", model="glm"), task("c", "a", model="local")]
+    shown = with_local().cli("plan", "-", stdin=json.dumps({"tasks": tasks}))
+    assert "may reach hosted models, in b." in shown.stdout
+
+
 def test_a_conversation_with_a_local_model_leaves_only_if_it_says_so(with_local, provider):
     client = with_local().in_process()
     first = client.run("consult_local", prompt="secret")

@@ -114,7 +114,7 @@ def print_plan(plan: RoutedPlan, *, aside: bool) -> None:
 
     summary = plan.summary
     show = print_err if aside else print_out
-    for note in plan.readingNotes:
+    for note in plan.notes:
         show(note)
     show(
         f"\n{summary.totalTasks} tasks in {summary.parallelGroups} phases, up to "

@@ -3,11 +3,10 @@
 import asyncio
 from typing import Any
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from modelyard.base.errors import InvalidRequest
 from modelyard.base.text import paragraphs
-from modelyard.base.validation import Text, check_size, explain
+from modelyard.base.validation import Text, check_size
 from modelyard.domain.callers import Caller
 from modelyard.domain.repos import RepoLocation
 from modelyard.domain.rungs import CODEX
@@ -19,7 +18,7 @@ from modelyard.operations.local_inputs import WithFiles, WithRepo
 from modelyard.routing.router import Router, RoutingConditions
 from modelyard.workflows.plan import analysis
 from modelyard.workflows.plan.format import Plan
-from modelyard.workflows.plan.reading import plan_in, read_plan
+from modelyard.workflows.plan.reading import plan_in_requirements, read_plan
 from modelyard.workflows.plan.routing import RoutedPlan, route_plan
 from modelyard.workflows.plan.workflow import PLAN_KIND, plan_spec
 
@@ -76,14 +75,10 @@ async def analyze(context: SubmitContext, caller: Caller, request: AnalyzeReques
 
 
 def _analysis_of(router: Router, request: AnalyzeRequest, conditions: RoutingConditions) -> RunSpec:
-    if (written := plan_in(request.requirements, "the plan")) is None:
+    if (plan := plan_in_requirements(request.requirements)) is None:
         return analysis.analysis_spec(
             router, request.requirements, request.context_text, conditions
         )
-    try:
-        plan = Plan.model_validate(read_plan(written))
-    except ValidationError as error:
-        raise InvalidRequest(f"the requirements are a plan, in which {explain(error)}") from None
     plan = plan.model_copy(update={"context": paragraphs(request.context_text, plan.context)})
     return analysis.written_plan_spec(route_plan(router, plan, conditions), conditions)
 

@@ -208,7 +208,7 @@ def _routed_plan(plan: RoutedPlan) -> list[str]:
     return [
         f"## Plan: {summary.totalTasks} tasks in {summary.parallelGroups} phases",
         "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in header + rows),
-        *map(quoted, plan.readingNotes),
+        *map(quoted, plan.notes),
         f"Estimated cost: {estimate(summary.estimatedCostUsd, summary.unpricedTasks)}. "
         "Pass this plan to execute_routing_plan:",
     ]

@@ -216,6 +216,9 @@ def test_a_plan_that_is_sent_as_requirements_needs_no_planner(client, provider, 
         "---\ntitle: Lending\ntasks:\n- id: 1\n---\n# Lending\nMembers borrow books.",
         "[![CI](https://example.com/ci.svg)](https://example.com)\n\nLend books.",
         "{{project}} lends books.",
+        "title: Lending\nrequirements:\n- id: R1\n  text: Members: they borrow books",
+        "title: Lending\ntasks:\n- title: Loans: record them",
+        '[{"id": 1, "description": "Lend a book", "acceptance": "It is recorded"}]',
         '{"tasks": [{"id": 1, "description": "x"}]}\n\nServe the reply above at /tasks.',
         'Serve this:\n```json\n{"tasks": [{"id": 1, "status": "done"}]}\n```',
         "# Lending\n\n```yaml\ntasks:\n  - id: a\n```",
@@ -231,6 +234,22 @@ def test_requirements_that_look_like_a_plan_reach_the_planner_whole(
     client = shared_embedded.driver(shared_embedded.server)
     assert client.run("analyze_requirements", requirements=text).status == "succeeded"
     assert text in provider.calls[0].text
+
+
+def test_a_faulty_plan_with_finished_tasks_is_not_planned_afresh(embedded_client):
+    tasks = [*TASKS, {"id": 7, "title": "Holds", "dependencies": [99]}]
+    with pytest.raises(InvalidRequest, match="99"):
+        embedded_client.run("analyze_requirements", requirements=json.dumps({"tasks": tasks}))
+
+
+def test_task_masters_ids_may_be_written_with_a_fraction(embedded_client):
+    subtasks = [{"id": 1.0, "title": "Table"}, {"id": 2.0, "title": "Lend", "dependencies": [1.0]}]
+    tasks = [
+        {"id": 2.0, "title": "Loans", "subtasks": subtasks},
+        {"id": 3, "title": "Fines", "dependencies": [2.0, "2.2"]},
+    ]
+    plan = embedded_client.call("preview_plan", plan=json.dumps({"tasks": tasks}))
+    assert plan.executionOrder == [["2.1"], ["2.2"], ["2"], ["3"]]
 
 
 def test_a_tag_is_picked_over_http(shared_embedded):

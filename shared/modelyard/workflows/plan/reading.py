@@ -6,16 +6,19 @@ from difflib import get_close_matches
 from pathlib import PurePath
 from typing import Any
 
+from pydantic import ValidationError
+
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.parsing import parse_json, parse_yaml
-from modelyard.base.validation import check_size
+from modelyard.base.validation import check_size, explain
 from modelyard.workflows.plan.format import Plan, PlanTask
 from modelyard.workflows.plan.spec_kit import plan_from_spec_kit
 from modelyard.workflows.plan.task_master import is_task_master, plan_from_task_master, tags_in
 
 _PLAN_WORDS = re.compile(
-    r"""(?:\b(?:tasks?|dependencies)|[-{]\s{0,20}["']?id|\n- description)["']? ?:""", re.I
+    r"""(?:\b(?:tasks?|dependencies)|\A(?:#.*\n|[-\s\[{])*+["']?(?:id|description))["']? ?:""", re.I
 )
+_FINISHED_TASK = re.compile(r"""status["']?: *["']?(?:done|complete|review|cancel)|\[x]""", re.I)
 _JSON_START = re.compile(r'(?:\[\s*)?\{\s*"')
 _JSON_TASKS = re.compile(r'"tasks"\s*:\s*\[|\A\[\s*\{\s*"(?:id|title|description)"')
 _YAML_START = re.compile(
@@ -36,10 +39,26 @@ def plan_in(text: str, source: str) -> Any:
     elif suffix == ".json" or _is_json_plan(text.strip()):
         document = parse_json(text, source)
     elif _YAML_START.match(text) and _YAML_TASKS.search(text) and not _has_markdown(text):
-        document = parse_yaml(text, source)
+        document = _yaml_or_prose(text, source)
     else:
         return plan_from_spec_kit(text)
     return document if _is_meant_as_plan(document) else None
+
+
+def plan_in_requirements(text: str) -> Plan | None:
+    """The plan that a text given as requirements already is, or None if it needs a planner.
+
+    A faulty plan goes to the planner too, unless it has finished tasks, which that would redo.
+    """
+    try:
+        written = plan_in(text, "the plan")
+        return None if written is None else Plan.model_validate(read_plan(written))
+    except (InvalidRequest, ValidationError) as error:
+        if not _FINISHED_TASK.search(text):
+            return None
+        if isinstance(error, InvalidRequest):
+            raise
+        raise InvalidRequest(f"the requirements are a plan, in which {explain(error)}") from None
 
 
 def read_plan(written: Any, tag: Any = None) -> Any:
@@ -64,7 +83,7 @@ def _as_json(text: str) -> Any:
 
 
 def _yaml_or_prose(text: str, source: str) -> Any:
-    """A YAML file's document, or None if it neither parses nor has any of a plan's keys."""
+    """A YAML text's document, or None if it neither parses nor has any of a plan's keys."""
     try:
         return parse_yaml(text, source)
     except InvalidRequest:

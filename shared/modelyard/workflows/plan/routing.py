@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from modelyard.accounting.prices import BYTES_PER_TOKEN, cost_of
 from modelyard.base.errors import InvalidRequest
+from modelyard.base.text import one_line
 from modelyard.base.validation import omitted_if
 from modelyard.domain.calls import DEFAULT_MAX_TOKENS
 from modelyard.domain.messages import TokenUsage
@@ -76,6 +77,8 @@ class PlanSummary(BaseModel):
     mcpServersRecommended: list[str]
     estimatedCostUsd: float
     unpricedTasks: int
+    # The tasks that may take the output of a local-only task to a hosted model.
+    tasksSentLocalOutput: tuple[str, ...] = omitted_if(())
 
 
 class RoutedPlan(BaseModel):
@@ -88,6 +91,17 @@ class RoutedPlan(BaseModel):
     executionOrder: list[list[str]]
     summary: PlanSummary
     readingNotes: tuple[str, ...] = omitted_if(())
+
+    @property
+    def notes(self) -> list[str]:
+        """What to tell the user beside the table of tasks."""
+        if not (readers := self.summary.tasksSentLocalOutput):
+            return list(self.readingNotes)
+        leaving = (
+            f"Local tasks' output may reach hosted models, in {one_line(', '.join(readers), 200)}. "
+            "To keep it local, set local_only."
+        )
+        return [*self.readingNotes, leaving]
 
 
 @dataclass(frozen=True)
@@ -130,8 +144,15 @@ def route_plan(
             mcpServersRecommended=sorted({tool.server for task in tasks for tool in task.mcpTools}),
             estimatedCostUsd=round(cost_usd, 6),
             unpricedTasks=unpriced,
+            tasksSentLocalOutput=_sent_local_output(assignments),
         ),
     )
+
+
+def _sent_local_output(assignments: list[Assignment]) -> tuple[str, ...]:
+    local = {each.task.id for each in assignments if each.route.local_only}
+    others = (each.task for each in assignments if not each.route.local_only)
+    return tuple(task.id for task in others if not local.isdisjoint(task.dependencies))
 
 
 def _assign(

@@ -77,10 +77,13 @@ def plan_from_task_master(document: Json | list[Any], tag: str | None) -> Json:
             notes.append(f"This is the tag {tag!r}; `tag` or --tag picks {', '.join(others)}.")
 
     entries = [*_entries(task, number) for number, task in enumerate(whole["tasks"], 1)]
+    ids = {entry.id for entry in entries}
+    for entry in entries:
+        entry.needs = [each if each in ids else _whole(each) for each in entry.needs]
     _hold_dependents(entries)
     notes += not_run((each.id, each.state) for each in entries if each.state != "open")
     to_run = [entry for entry in entries if entry.state == "open"]
-    gone = {entry.id for entry in entries} - {entry.id for entry in to_run}
+    gone = ids - {entry.id for entry in to_run}
     check_task_count(len(to_run))
     # Each subtask is sent its task's text too.
     check_size(sum(len(each.parent.body) for each in to_run if each.parent), "the plan")
@@ -172,7 +175,7 @@ class _Entry:
 
 def _entries(task: Any, number: int) -> Iterator[_Entry]:
     """A task's subtasks and then the task, which waits for them."""
-    task_id = _id_of(task, f"task number {number}")
+    task_id = _whole(_id_of(task, f"task number {number}"))
     parent = _Entry(task_id, task, _state_of(task, task_id), _needs_of(task))
     subtasks = task.get("subtasks") or []
     if not isinstance(subtasks, list):
@@ -185,10 +188,14 @@ def _entries(task: Any, number: int) -> Iterator[_Entry]:
         _id_of(each, f"a subtask of task {task_id!r}", default=position)
         for position, each in enumerate(subtasks, 1)
     )
+    if f"{task_id}.1" not in own_ids:  # or else 2.0 is the subtask before 2.1
+        own_ids = numbered(map(_whole, own_ids))
     full_ids = {own: f"{task_id}.{own.removeprefix(f'{task_id}.')}" for own in own_ids}
+    subtask_ids = set(full_ids.values())
     for own, subtask in zip(own_ids, subtasks, strict=True):
         # A plain number means a sibling if there is one, and otherwise a task.
-        needs = [each if each == own else full_ids.get(each, each) for each in _needs_of(subtask)]
+        needs = [each if each in subtask_ids else _whole(each) for each in _needs_of(subtask)]
+        needs = [each if each == own else full_ids.get(each, each) for each in needs]
         needs = [*parent.needs, *(each for each in needs if each not in (task_id, full_ids[own]))]
         state = _state_of(subtask, full_ids[own])
         if state == "open" or parent.state == "finished":
@@ -205,6 +212,11 @@ def _id_of(task: Any, which: str, default: int | None = None) -> str:
     if not isinstance(found := as_id(task.get("id", default)), str):
         raise InvalidRequest(f"{which} needs an id, which is a number or a text")
     return found.strip()
+
+
+def _whole(number: str) -> str:
+    """An id without the fraction that a spreadsheet or a script adds, as in 2.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", number)
 
 
 def _needs_of(task: Json) -> list[str]:
