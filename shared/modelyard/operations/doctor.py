@@ -39,6 +39,7 @@ class DoctorReport(BaseModel):
 async def doctor(context: StatusContext, caller: Caller, request: NoArguments) -> DoctorReport:
     if context.presence:
         await context.presence.look_for_local_server()
+    await context.registry.refresh(max_age_s=0)  # a worker may have started a moment ago
     alive = await context.registry.alive()
     workers = [each for each in alive if caller.is_admin or each.takes_steps_of(caller.name)]
     findings = _config(context, caller, workers)

@@ -53,8 +53,8 @@ class WorkerRegistry:
         self._known[worker.name] = (worker, time.monotonic())
         await self._redis.best_effort(send)
 
-    async def refresh(self) -> None:
-        if time.monotonic() - self._read_at >= _FRESH_S:
+    async def refresh(self, max_age_s: float = _FRESH_S) -> None:
+        if time.monotonic() - self._read_at >= max_age_s:
             self._read_at = time.monotonic()
             await self._redis.best_effort(self._read)
 
