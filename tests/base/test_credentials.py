@@ -40,6 +40,7 @@ SETTINGS = [
     ("Dockerfile", "ENV CLIENT_SECRET=§\n"),
     ("Dockerfile", "ENV CLIENT_SECRET §\n"),
     ("logins.csv", 'name,url,password,note\r\n,"a,b",§,\r\nwiki,,"§",old\r\n'),
+    ("logins.csv", "Our logins\n\nUser; Password\nada; §\n"),
     ("app.yaml", "password: >-\n  §\n"),
     ("app.json", '{"apiKeys": ["§"]}'),
     ("backup.sh", "curl -s -u ada:§ https://a.test\nmysqldump -u ada -p§ shop"),

@@ -85,7 +85,7 @@ VALUE = re.compile(
                    (?: [^\s"'`,;&\\<>] | [,;&] (?![\w.-]{0,80}+=|\s|$) )++ )""",
     re.X,
 )
-TABLE_HEADER = re.compile(r'"?[\w -]{1,40}"?(?P<separator>[,;\t])[\w ",;\t-]{1,1000}(?=\r?\n)')
+TABLE_HEADER = re.compile(r'^[\w "-]{1,40}(?P<separator>[,;\t])[\w ",;\t-]++(?=\r?\n)', re.M)
 LONE_TOKEN = re.compile(r"""\s*+["']?(?P<value>[\w+-]{24,200}+={0,2})(?=["'\s]|$)""")
 
 PASSWORD_NAME = re.compile(r"(?:pass(?:word|wd|phrase)|(?:^|[_.-])(?:pass|pwd))\d?$", re.I)

@@ -49,6 +49,8 @@ _WORD = re.compile(r"[A-Za-z0-9]+")
 _MORE_WORDS = re.compile(r"[,;]? +[\w(]")
 _WORD_BEFORE = re.compile(r"(?<=[A-Za-z] )")
 _ODD_SYMBOL = re.compile(r"[!@#$%^&*=+]")
+_LINE = re.compile(r"[^\r\n]+")
+_HEADER_WITHIN_CHARS = 2000
 _LINES_NAMED = 10
 
 
@@ -146,19 +148,28 @@ def _named_values(text: str, kind: Kind) -> Iterator[Span]:
 
 def _columns(text: str) -> Iterator[Span]:
     """The credentials in a table, such as the CSV file that a password manager exports."""
-    if not (header := TABLE_HEADER.match(text)):
-        return
+    for header in TABLE_HEADER.finditer(text, 0, _HEADER_WITHIN_CHARS):
+        names = [
+            name.strip('" ').replace(" ", "_") for name in header[0].split(header["separator"])
+        ]
+        if any(map(SECRET_NAME.search, names)):
+            yield from _secret_cells(text, header, names)
+            return
+
+
+def _secret_cells(text: str, header: re.Match[str], names: list[str]) -> Iterator[Span]:
     separator = header["separator"]
-    names = [name.strip('" ').replace(" ", "_") for name in header[0].split(separator)]
-    if not any(map(SECRET_NAME.search, names)):
-        return
-    cell = re.compile(rf'(?:"((?:[^"\n]|"")*+)"|([^{separator}\r\n]*))(?:{separator}|\r?$)', re.M)
-    for row in re.compile(".+").finditer(text, header.end() + 1):
+    cell = re.compile(rf' *+(?:"((?:[^"]|"")*+)" *+|([^{separator}]*+))(?:{separator}|$)')
+    for row in _LINE.finditer(text, header.end()):
+        if row[0].count(separator) < len(names) - 1:  # it is no row of this table
+            continue
         for name, found in zip(names, cell.finditer(text, *row.span()), strict=False):
+            value = (found[1] or found[2] or "").rstrip()
             # A column of tokens can also be one of words.
             kind: Kind = "settings" if PASSWORD_NAME.search(name) else "prose"
-            if SECRET_NAME.search(name) and _is_secret(name, found[1] or found[2] or "", kind):
-                yield found.span(found.lastindex or 0)
+            if SECRET_NAME.search(name) and _is_secret(name, value.strip(), kind):
+                start = found.start(found.lastindex or 0)
+                yield start, start + len(value)
 
 
 def _credential_in(value: re.Match[str], assignment: re.Match[str], kind: Kind) -> Iterator[Span]:
