@@ -75,7 +75,7 @@ def test_a_field_that_the_config_calls_free_is_not_refused(deploy, provider, mod
 )
 def test_a_file_is_reserved_at_what_it_could_hold(join, model, part):
     poor, rich = join(0.1), join(100)
-    assert poor.chat(with_part(poor, part)).status_code == 402
+    assert poor.chat(with_part(poor, part), max_tokens=100).status_code == 402
     assert rich.chat(with_part(rich, part)).is_success
     assert rich.booked_usd() == pytest.approx(model.bills[rich.name])
 

@@ -8,19 +8,25 @@ that the estimate can be taken back should the holder turn out to have only paus
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
 
 from modelyard.accounting.store import add_to_spend, insert_attempts, take_from_spend
 from modelyard.domain.calls import LOST, Attempt
 from modelyard.storage.database import AnyRow
-from modelyard.storage.dialects import NOW
+from modelyard.storage.dialects import NOW, upsert
 from modelyard.storage.tables import attempts, reservations
 
 # Longer than any holder is expected to stay paused.
 _BOOKED_KEPT_S = 40 * 86400
 
 IS_OPEN = reservations.c.booked.is_(False)
-_HOLD = insert(reservations).values(booked=False, made_at=NOW, due_at=NOW + bindparam("good_for_s"))
+# One that is there already is from a commit that went unconfirmed.
+_HOLD = upsert(
+    reservations,
+    lambda new: new.values(
+        booked=False, made_at=NOW, due_at=NOW + bindparam("good_for_s")
+    ).on_conflict_do_nothing(),
+)
 _RELEASE = (
     delete(reservations).where(reservations.c.id.in_(bindparam("ids"))).returning(reservations)
 )
@@ -45,7 +51,7 @@ class Reservation(NamedTuple):
 
 def hold(sql: Connection, new: Sequence[Reservation]) -> None:
     if new:
-        sql.execute(_HOLD, [each._asdict() for each in new])
+        sql.execute(_HOLD[sql.dialect.name], [each._asdict() for each in new])
 
 
 def release(sql: Connection, ids: Collection[str]) -> float:

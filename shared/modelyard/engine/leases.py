@@ -1,6 +1,6 @@
 """Writes for a claimed step. Each is fenced by the token of the step's lease."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -71,6 +71,11 @@ class StepQuote(NamedTuple):
     attempts: Sequence[Attempt]
     quote: Quote
 
+    @property
+    def needs_no_check(self) -> bool:
+        """Whether no budget applies and there is nothing to store, as for most attempts."""
+        return not (self.lease.capped or self.attempts)
+
 
 class StepCompletion(NamedTuple):
     """A step that has ended, with the attempts that are not yet stored."""
@@ -96,14 +101,15 @@ def renew(unit: UnitOfWork, tokens: Collection[str]) -> set[str]:
 def reserve(unit: UnitOfWork, asked: Sequence[StepQuote]) -> list[Grant]:
     """Store the attempts so far of some steps of one run, and reserve for their next ones."""
     first = asked[0].lease
+    if all(each.needs_no_check for each in asked):
+        held = _still_held(unit, asked)
+        return _hold(unit, asked, {lease.token: quote for lease, _, quote in held})
+
     monthly_budget = lock_budget(unit.sql, first.owner)
     if (run := unit.lock_run(first.run_id)) is None:
         return [Deferred(0)] * len(asked)
     record_attempts(unit, run, [(each.lease, each.attempts) for each in asked])
-
-    these = {"run": run.id, "ids": [each.lease.step_id for each in asked]}
-    tokens = set(unit.sql.scalars(_TOKENS, these))
-    held = [each for each in asked if each.lease.token in tokens]
+    held = _still_held(unit, asked)
     for lease, attempts, _ in held:
         if attempts:
             cursor = lease.cursor.model_dump(exclude_defaults=True)
@@ -114,14 +120,27 @@ def reserve(unit: UnitOfWork, asked: Sequence[StepQuote]) -> list[Grant]:
     shares_budget = budgets and run.interactive and run.steps_total > 1
     side_by_side = unit.sql.scalar(_RUNNABLE, {"run": run.id}) if shares_budget else 1
     grants = grant(budgets, [each.quote for each in held], side_by_side or 1)
-    by_token = {}
-    reservations = []
-    for (lease, _, _), granted in zip(held, grants, strict=True):
-        by_token[lease.token] = granted
-        if isinstance(granted, Quote) and granted.usd:
-            reservations.append(_reservation(lease, granted))
+    return _hold(unit, asked, dict(zip((each.lease.token for each in held), grants, strict=True)))
+
+
+def _still_held(unit: UnitOfWork, asked: Sequence[StepQuote]) -> list[StepQuote]:
+    these = {"run": asked[0].lease.run_id, "ids": [each.lease.step_id for each in asked]}
+    tokens = set(unit.sql.scalars(_TOKENS, these))
+    return [each for each in asked if each.lease.token in tokens]
+
+
+def _hold(
+    unit: UnitOfWork, asked: Sequence[StepQuote], by_token: Mapping[str, Grant]
+) -> list[Grant]:
+    """Reserve what was granted. A step with no grant has lost its lease, and is put back."""
+    grants = [by_token.get(each.lease.token, Deferred(0)) for each in asked]
+    reservations = [
+        _reservation(each.lease, granted)
+        for each, granted in zip(asked, grants, strict=True)
+        if isinstance(granted, Quote) and granted.usd
+    ]
     hold(unit.sql, reservations)
-    return [by_token.get(each.lease.token, Deferred(0)) for each in asked]
+    return grants
 
 
 def _reservation(lease: Lease, quote: Quote) -> Reservation:

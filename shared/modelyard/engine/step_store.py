@@ -88,13 +88,19 @@ class StepStore:
         )
 
     async def _reserve_all(self, asked: Sequence[StepQuote]) -> list[Grant]:
-        return await self._write(asked[0].lease, lambda unit: leases.reserve(unit, asked))
+        durable = not all(each.needs_no_check for each in asked)
+        return await self._write(
+            asked[0].lease, lambda unit: leases.reserve(unit, asked), durable=durable
+        )
 
-    async def _write[T](self, lease: Lease, work: Callable[[UnitOfWork], T]) -> T:
+    async def _write[T](
+        self, lease: Lease, work: Callable[[UnitOfWork], T], *, durable: bool = True
+    ) -> T:
         """Write for a lease, and wait out an outage or a full disk: the work has been paid for."""
         priority = priority_of(interactive=lease.interactive)
         return await retry_on_outage(
-            lambda: self._transactions.run(work, priority), until=lambda: self._is_closed
+            lambda: self._transactions.run(work, priority, durable=durable),
+            until=lambda: self._is_closed,
         )
 
 

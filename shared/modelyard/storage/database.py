@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sqlalchemy import URL, Connection, Engine, Row, create_engine, event, exc, make_url
+from sqlalchemy.pool import ConnectionPoolEntry
+lazy import psycopg
 
 from modelyard.base.errors import ConfigError, Unavailable
 from modelyard.base.settings import Settings
@@ -20,18 +22,15 @@ from modelyard.base.text import one_line
 Priority = Literal["bulk", "interactive", "maintenance"]
 
 _THREADS = 4
-# A pooler such as PgBouncer gives each transaction another session, so none holds any setting.
-_BEGIN_IN_POSTGRESQL = ";".join(
-    (
-        "BEGIN",
-        "SET LOCAL statement_timeout = '30s'",
-        # A frozen process must not keep a run's row locked.
-        "SET LOCAL idle_in_transaction_session_timeout = '10s'",
-        # A plan that suits a table's old statistics would scan it after a big plan lands.
-        "SET LOCAL enable_seqscan = off",
-        "SET LOCAL jit = off",
-    )
+_POSTGRESQL_SETTINGS = (
+    "statement_timeout = '30s'",
+    # A frozen process must not keep a run's row locked.
+    "idle_in_transaction_session_timeout = '10s'",
+    # Plans are cached, and one made while a table was small would scan it after a big plan lands.
+    "enable_seqscan = off",
+    "jit = off",
 )
+_BEGIN_WITH_SETTINGS = ";".join(["BEGIN", *(f"SET LOCAL {each}" for each in _POSTGRESQL_SETTINGS)])
 _SQLITE_SESSION = (
     "PRAGMA journal_mode = WAL",
     "PRAGMA foreign_keys = ON",
@@ -105,7 +104,7 @@ class Database:
                 )
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                connection.exec_driver_sql(_BEGIN_IN_POSTGRESQL)
+                connection.exec_driver_sql(connection.info["begin"])
             return work(connection)
 
         try:
@@ -156,14 +155,23 @@ def _outages_translated() -> Iterator[None]:
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    arguments = {
-        "connect_timeout": 3,
-        "tcp_user_timeout": 15_000,
-        # A prepared statement belongs to a session, which a pooler does not keep for us.
-        "prepare_threshold": None,
-    }
+    arguments = {"connect_timeout": 3, "tcp_user_timeout": 15_000}
     # `Database` begins each transaction itself.
-    return _engine(url, arguments, isolation_level="AUTOCOMMIT")
+    engine = _engine(url, arguments, isolation_level="AUTOCOMMIT")
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: psycopg.Connection, entry: ConnectionPoolEntry) -> None:
+        # A pooler such as PgBouncer gives each transaction another session, and a made-up process
+        # id. Settings and prepared statements, which halve the server's work, need one's own.
+        row = connection.execute("SELECT pg_backend_pid()").fetchone()
+        is_direct = row == (connection.info.backend_pid,)
+        if is_direct:
+            connection.execute(";".join(f"SET {each}" for each in _POSTGRESQL_SETTINGS).encode())
+        else:
+            connection.prepare_threshold = None
+        entry.info["begin"] = "BEGIN" if is_direct else _BEGIN_WITH_SETTINGS
+
+    return engine
 
 
 def _sqlite_engine(url: URL) -> Engine:
