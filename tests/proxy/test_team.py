@@ -145,3 +145,18 @@ def test_with_no_provider_a_chat_is_an_error_and_not_a_hand_back(deploy, connect
     with pytest.raises(openai.APIStatusError, match="set OPENROUTER_API_KEY") as raised:
         chat(connect(deploy(keys=()).serve()), model="auto")
     assert raised.value.status_code == 503
+
+
+def test_a_chat_does_not_spend_its_cap_again_after_its_worker_is_lost(deploy, provider):
+    cluster = deploy(cluster=True, config=PRICES | {"runs": {"lease_s": 2}})
+    worker = cluster.worker(keys=["openrouter"])
+    http = cluster.http(cluster.serve(keys=["requesty"]))
+
+    async def kill_the_worker(request, seen):
+        await asyncio.to_thread(worker.kill)
+        return await answer("Nobody reads this.")(request, seen)
+
+    provider.on("openrouter", kill_the_worker)
+    body = {"model": "deepseek", "messages": HELLO, "max_cost_usd": 2}
+    assert http.post("/v1/chat/completions", json=body).is_error
+    assert provider.rungs == [FLASH]

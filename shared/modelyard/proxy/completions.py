@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from modelyard.accounting.ledgers import ChatLedger
+from modelyard.accounting.prices import is_free
 from modelyard.accounting.usage_buffer import UsageBuffer
 from modelyard.base.errors import BudgetExceeded
 from modelyard.domain.callers import Caller
@@ -15,7 +16,7 @@ from modelyard.domain.runs import SubmitOptions
 from modelyard.gateway.chain import Gateway
 from modelyard.gateway.context import CallContext
 from modelyard.providers.passthrough import Passthrough, StreamSink
-from modelyard.proxy.errors import CompletionFailed
+from modelyard.proxy.errors import CompletionFailed, WorkerAbandoned
 from modelyard.proxy.request import AUTO, ChatRequest
 from modelyard.proxy.routing import RoutedCall, route_chat
 from modelyard.proxy.surcharges import refuse_surcharges
@@ -128,7 +129,12 @@ class Completions:
             rung, body = await self._worker_proxy.serve(call, passthrough, options, ledger.attempts)
             return Reply(rung, body)
         except (CompletionFailed, BudgetExceeded) as failure:
-            if passthrough.has_begun or theirs == cursor.rungs:
+            may_have_used_its_cap = (
+                isinstance(failure, WorkerAbandoned)
+                and options.max_cost_usd is not None
+                and not all(is_free(self._router.catalog, rung) for rung in theirs)
+            )
+            if passthrough.has_begun or theirs == cursor.rungs or may_have_used_its_cap:
                 raise
             cursor.met_a_failure = True
             for _ in theirs:

@@ -37,6 +37,10 @@ class CompletionFailed(ModelyardError):
         self.cause: Cause = cause or _shared_cause(attempts)
 
 
+class WorkerAbandoned(CompletionFailed):
+    """A chat was given up on while a worker had it, so what it cost there is not yet known."""
+
+
 def _shared_cause(attempts: Sequence[Attempt]) -> Cause:
     if not attempts:
         return "no_provider"

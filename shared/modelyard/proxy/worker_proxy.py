@@ -12,7 +12,7 @@ from modelyard.domain.workers import WorkerRequirements
 from modelyard.engine.engine import Engine
 from modelyard.gateway.streams import Chunk, StreamSubscriber
 from modelyard.providers.passthrough import Passthrough
-from modelyard.proxy.errors import CompletionFailed
+from modelyard.proxy.errors import CompletionFailed, WorkerAbandoned
 from modelyard.workers.registry import WorkerRegistry
 from modelyard.workflows import chat
 
@@ -54,8 +54,10 @@ class WorkerProxy:
         reason = run.error.message if run.error else f"run {run.id} was cancelled"
         if step.status == "over_budget":
             raise BudgetExceeded(reason)
-        overdue = run.error is not None and run.error.code == "deadline_exceeded"
-        raise CompletionFailed(reason, attempts, "timeout" if overdue else None)
+        if step.status == "cancelled":
+            overdue = run.error is not None and run.error.code == "deadline_exceeded"
+            raise WorkerAbandoned(reason, attempts, "timeout" if overdue else None)
+        raise CompletionFailed(reason, attempts)
 
     async def _run_to_end(self, call: Call, options: SubmitOptions) -> RunView:
         submitting = asyncio.create_task(self.engine.submit(chat.chat_spec(call), options))
@@ -81,7 +83,7 @@ class WorkerProxy:
                 if ending.done():
                     return ending.result()
                 if not self.registry.first_served(call.chain, requirements):
-                    raise CompletionFailed(f"the worker that served {call.chain[0]} is gone", ())
+                    raise WorkerAbandoned(f"the worker that served {call.chain[0]} is gone", ())
         finally:
             ending.cancel()
 
