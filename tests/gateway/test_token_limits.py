@@ -105,7 +105,26 @@ def test_a_councils_members_share_a_small_cap_and_answer_side_by_side(
     run = client.run("consult_council", query="Tabs or spaces?", max_cost_usd=0.3)
     drafts = limits(provider)[:3]
     assert run.status == "succeeded"
-    assert 3900 < min(drafts) <= 4000
+    assert 3500 < min(drafts) <= 3600
+
+
+def test_a_council_of_long_thinkers_keeps_enough_of_its_cap_for_a_conclusion(deploy, provider):
+    async def think_for_5000_tokens(request, seen):
+        if (limit := seen.body["max_tokens"]) < 5000:
+            return await answer("", "length", completion_tokens=limit)(request, seen)
+        return await answer("An opinion.", completion_tokens=5000)(request, seen)
+
+    provider.always("", think_for_5000_tokens)
+    prices = {"openrouter:acme/claude": 25, "openrouter:acme/gpt": 25, "openrouter:acme/qwen": 2}
+    tier = {"members": list(prices), "chairman": "openrouter:acme/claude"}
+    config = {
+        "prices": {member: {"input": 0, "output": usd} for member, usd in prices.items()},
+        "council": {"tiers": {"high": tier}},
+    }
+    client = deploy(config=config).in_process()
+    run = client.run("consult_council", query="Tabs or spaces?", max_cost_usd=0.3)
+    assert run.steps[-1].id.startswith("chair")
+    assert run.steps[-1].status == "succeeded"
 
 
 @pytest.mark.parametrize(

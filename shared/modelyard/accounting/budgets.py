@@ -42,6 +42,8 @@ class Budget(NamedTuple):
     usd: float
     spent_usd: float
     reserved_usd: float = 0.0
+    # What is set aside for a run's later steps.
+    kept_usd: float = 0.0
 
     @classmethod
     def monthly(cls, sql: Connection, owner: str, usd: float) -> Self:
@@ -53,20 +55,25 @@ class Budget(NamedTuple):
 
     @property
     def left_usd(self) -> float:
-        return self.usd - self.spent_usd
+        return self.usd - self.spent_usd - self.kept_usd
 
     @property
     def free_usd(self) -> float:
         return self.left_usd - self.reserved_usd
 
+    def keeping(self, share: float, run: RunBudget) -> Self:
+        """This budget, with a share of all that it has had for `run` set aside."""
+        return self._replace(kept_usd=share * max(0.0, self.left_usd + run.cost_usd))
+
     def refusal(self, usd: float) -> OverBudget | None:
         """The reason why this budget does not cover `usd` more, or None if it does."""
         if usd == 0 or usd <= self.left_usd:
             return None
+        kept = f", {dollars(self.kept_usd)} is kept for the last step," if self.kept_usd else ""
         return OverBudget(
             f"{self.name} of {dollars(self.usd)} does not cover this call: "
-            f"{dollars(self.spent_usd)} is spent and the call could cost {dollars(usd)} or more; "
-            f"{self.remedy}"
+            f"{dollars(self.spent_usd)} is spent{kept} and the call could cost {dollars(usd)} or "
+            f"more; {self.remedy}"
         )
 
 

@@ -12,6 +12,8 @@ class Quote(NamedTuple):
     usd: float
     least_tokens: int
     least_usd: float
+    # The share of its run's budget that the attempt must leave to later steps.
+    kept_share: float = 0.0
 
     @classmethod
     def free(cls, model: str, max_tokens: int) -> Quote:

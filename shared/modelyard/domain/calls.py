@@ -47,6 +47,10 @@ class Call(BaseModel):
     max_tokens: int = DEFAULT_MAX_TOKENS
     # Whether the caller named the limit, so that a reply that runs out is not given more.
     limit_is_fixed: bool = False
+    # Under a budget: the fewest tokens that are worth paying for, and the share of its run's budget
+    # that the call must leave to later steps.
+    least_tokens: int = omitted_if(LEAST_MAX_TOKENS)
+    kept_share: float = omitted_if(0.0)
     system: str = ""
     # Whether `system` asks for a status line, which is then taken out of the answer.
     asks_for_status: bool = False

@@ -115,7 +115,8 @@ def reserve(unit: UnitOfWork, asked: Sequence[StepQuote]) -> list[Grant]:
             cursor = lease.cursor.model_dump(exclude_defaults=True)
             unit.sql.execute(_UPDATE_LEASED, _key(lease) | {"cursor": cursor})
 
-    budgets = budgets_of(unit.sql, run, monthly_budget)
+    kept_share = max(each.quote.kept_share for each in asked)
+    budgets = [each.keeping(kept_share, run) for each in budgets_of(unit.sql, run, monthly_budget)]
     # A council's members must all answer in time, so they share a small budget. A plan's can wait.
     shares_budget = budgets and run.interactive and run.steps_total > 1
     side_by_side = unit.sql.scalar(_RUNNABLE, {"run": run.id}) if shares_budget else 1

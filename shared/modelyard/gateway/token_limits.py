@@ -21,9 +21,12 @@ def quote_for(catalog: Catalog, context: CallContext, request: AttemptRequest) -
 
     least, least_usd = limit, usd
     if usd and context.ledger.capped:
-        least = min(limit, _least_useful(context))
+        least = min(limit, max(context.call.least_tokens, _least_useful(context)))
         least_usd = largest_cost(catalog, rung, input_tokens, least) or 0.0
-    return Quote(str(rung), input_tokens, limit, usd * copies, least, least_usd * copies)
+    kept_share = context.call.kept_share
+    return Quote(
+        str(rung), input_tokens, limit, usd * copies, least, least_usd * copies, kept_share
+    )
 
 
 def wanted_limit(context: CallContext) -> int:

@@ -18,6 +18,8 @@ Stage = Literal["draft", "review", "chair"]
 
 _LATER_STAGE_S = 120.0
 _CHAIRMANS_SHARE = 0.25
+# Drafts and reviews that used all of a budget would buy no conclusion.
+_CHAIRMANS_SHARE_OF_A_BUDGET = 0.1
 
 
 class TimeBudget(BaseModel):
@@ -104,14 +106,17 @@ class CouncilSpec(BaseModel, ABC):
         A review waits only for the others' drafts, so a slow member is waited for once.
         """
         members = dict(enumerate(self.panel.members, 1))
+        calls = {number: call_to(member, self.max_tokens) for number, member in members.items()}
+        for call in calls.values():
+            call.kept_share = _CHAIRMANS_SHARE_OF_A_BUDGET
         drafts = [
-            StepSpec(f"draft-{number}", call_to(member, self.max_tokens), member.name, after)
+            StepSpec(f"draft-{number}", calls[number], member.name, after)
             for number, member in members.items()
         ]
         reviews = [
             StepSpec(
                 f"review-{number}",
-                call_to(member, self.max_tokens),
+                calls[number],
                 member.name,
                 needs=[*after, *(f"draft-{other}" for other in members if other != number)],
                 after_any=True,

@@ -124,6 +124,7 @@ class CouncilWorkflow[Spec: CouncilSpec, Result: AuditedResult](
         earlier = [step.id for step in council.steps]
         number = 1 + sum(stage_of(step_id) == "chair" for step_id in earlier)
         call = call_to(member, spec.max_tokens)
+        call.least_tokens = max(call.least_tokens, _room_to_chair(member, council))
         state = CouncilStepState(fault=fault)
         return [
             StepSpec(f"chair-{number}", call, member.name, earlier, after_any=True, state=state)
@@ -168,6 +169,20 @@ def _labels(
 ) -> dict[str, str]:
     others = [each.member for each in council.drafts if each.step.id != claimed.state.own_draft]
     return assign_labels(others, seed=f"{claimed.input.id} {claimed.step_id}")
+
+
+def _room_to_chair(member: Member, council: CouncilState) -> int:
+    """The tokens that a member's own draft took, or 0 if it is the last who could chair.
+
+    With less room it would most likely run out, and spend what a cheaper chairman needs.
+    """
+    tried = {member.name, *(each.member for each in council.chair_calls)}
+    if tried.issuperset(council.authors):
+        return 0
+    drafts = (each.step for each in council.draft_calls if each.member == member.name)
+    attempts = [*step.attempts for step in drafts]
+    took = max((each.output_tokens for each in attempts if not each.estimated), default=0)
+    return took if member.name in council.authors else 2 * took  # that much was not enough
 
 
 def _next_chairman(spec: CouncilSpec, council: CouncilState) -> tuple[Member | None, str | None]:
