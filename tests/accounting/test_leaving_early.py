@@ -3,6 +3,7 @@
 import socket
 
 import httpx
+import psycopg
 import pytest
 
 from tests.accounting.conftest import Member
@@ -14,6 +15,11 @@ from tests.support.processes import eventually
 from tests.support.provider import answer, completion, delta, error, hang_up, reply, stream
 
 WHOLE_LIMIT_USD = 32_000 * 25 / 1e6
+SLOW_RESERVATIONS = """
+    CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_sleep(3); RETURN NEW; END';
+    CREATE TRIGGER slow AFTER INSERT ON reservations FOR EACH ROW EXECUTE FUNCTION pause()
+"""
 
 
 def test_leaving_at_the_last_token_costs_what_the_answer_cost(join, model):
@@ -198,3 +204,22 @@ def test_the_estimate_for_a_front_end_that_only_paused_is_taken_back(deploy, mod
         assert b"[DONE]" in reply.read()
     eventually(lambda: member.booked_usd(other) == pytest.approx(model.bills[member.name]))
     assert other.call("router_stats").spend.by_user[member.name].attempts == 1
+
+
+def test_a_call_that_is_cancelled_while_it_reserves_is_not_booked(deploy, provider):
+    cluster = deploy(cluster=True, config=CONFIG)
+    cluster.worker()
+    member = Member(cluster, cluster.serve(), None)
+    with psycopg.connect(cluster.env["MODELYARD_DATABASE_URL"], autocommit=True) as sql:
+        sql.execute(SLOW_RESERVATIONS)
+
+        def is_reserving():
+            sleepers = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+            return sql.execute(f"{sleepers} AND datname = current_database()").fetchone()
+
+        run_id = member.driver.start("consult", model="thinker", prompt="Never mind.")
+        eventually(is_reserving)
+        member.driver.call("cancel_run", run_id=run_id)
+        eventually(lambda: not is_reserving())
+        eventually(lambda: not sql.execute("SELECT 1 FROM reservations").fetchone(), timeout=5)
+    assert (provider.calls, member.booked_usd()) == ([], 0)

@@ -1,5 +1,6 @@
 """The engine as an executor sees it: claim steps, keep their leases, and store how they ended."""
 
+import asyncio
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeGuard
 
@@ -56,7 +57,13 @@ class StepStore:
 
     async def reserve(self, lease: Lease, attempts: Sequence[Attempt], quote: Quote) -> Grant:
         """Store the attempts so far, and reserve the next one's cost."""
-        return await self._quotes.add(lease.run_id, StepQuote(lease, attempts, quote))
+        reserving = self._quotes.add(lease.run_id, StepQuote(lease, attempts, quote))
+        try:
+            return await asyncio.shield(reserving)
+        except asyncio.CancelledError:
+            # Or the step's last write could overtake this one, and leave the reservation behind.
+            await asyncio.wait([reserving])
+            raise
 
     async def note_progress(self, lease: Lease, lines: Sequence[str]) -> None:
         await self._transactions.run(
