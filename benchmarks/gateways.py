@@ -15,7 +15,7 @@ from benchmarks.harness import resident_mb, run_chosen
 from benchmarks.load import load
 from tests.support.deployment import EVERY_KEY
 from tests.support.processes import Process, eventually, free_port
-from tests.support.provider import completion, delta
+from tests.support.provider import completion
 
 OURS = "Modelyard"
 PATH = "/v1/chat/completions"
@@ -23,7 +23,11 @@ ROUNDS, SECONDS = 5, 3
 ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": "scripted"}
 WHOLE = completion("A lease is a lock that expires.", total_tokens=120)
 WHOLE = json.dumps(ENVELOPE | {"object": "chat.completion"} | WHOLE).encode()
-CHUNKS = [*(delta(" word") for _ in range(20)), delta("", "stop"), completion("") | {"choices": []}]
+DELTAS = [{"role": "assistant", "content": " word"}, *[{"content": " word"}] * 19, {}]
+CHOICES = [
+    {"index": 0, "delta": each, "finish_reason": None if each else "stop"} for each in DELTAS
+]
+CHUNKS = [*({"choices": [choice]} for choice in CHOICES), completion("") | {"choices": []}]
 EVENTS = [
     f"data: {json.dumps(ENVELOPE | {'object': 'chat.completion.chunk'} | chunk)}\n\n".encode()
     for chunk in CHUNKS

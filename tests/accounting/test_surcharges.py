@@ -94,6 +94,14 @@ def test_audio_is_refused_under_a_budget_since_it_has_prices_of_its_own(join):
     assert (refusal.status_code, "input_audio" in refusal.text) == (400, True)
 
 
+def test_a_cache_entry_that_is_kept_for_longer_is_reserved_at_twice_the_price(join, provider):
+    member = join(0.7)
+    text = {"type": "text", "text": "x" * 100_000, "cache_control": {"type": "ephemeral"}}
+    assert member.chat([text], max_tokens=10).status_code == 200
+    text["cache_control"]["ttl"] = "1h"
+    assert member.chat([text], max_tokens=10).status_code == 402
+
+
 def test_several_choices_share_what_the_budget_covers(join, model):
     member = join(0.5)
     member.chat(orders(member.name, thinks=100_000), n=4)

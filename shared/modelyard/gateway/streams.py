@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from modelyard.domain.calls import ChatDetails, ChatPayload
 from modelyard.providers.passthrough import Passthrough
 from modelyard.storage.redis import RedisStore
@@ -57,7 +59,8 @@ class StreamPublisher(Passthrough):
     """A worker's end of a chat that a front-end could not serve itself."""
 
     def __init__(self, chat: ChatPayload, redis: RedisStore) -> None:
-        super().__init__(chat.body, self._publish if chat.stream_to else None)
+        sink = self._publish if chat.stream_to else None
+        super().__init__(chat.body, len(to_json(chat.body)), sink)
         self._address = chat.stream_to
         self._redis = redis
         self._sent = 0

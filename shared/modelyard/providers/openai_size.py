@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-from pydantic_core import to_json
-
 from modelyard.base.validation import Json
 from modelyard.providers.openai_codec import parts_of
 
@@ -17,23 +15,29 @@ _TOOL_PROMPT_TOKENS = 1000
 _IMAGE_URL = re.compile(r"data:image/|[^?#]*\.(png|jpe?g|gif|webp)($|[?#])", re.I)
 
 
-def most_input_tokens(body: Json) -> int:
-    """A token for each byte of text, which no tokenizer exceeds, and a bound for all the rest."""
-    encoded = to_json(body)
-    tokens = len(encoded) + (_TOOL_PROMPT_TOKENS if body.get("tools") else 0)
-    for part in parts_of(body):
-        if is_file(part):
+def most_input_tokens(body: Json, size: int) -> int:
+    """A token for each of the request's `size` bytes, and a bound for each image or file."""
+    tools = body.get("tools")
+    tokens = size + (_TOOL_PROMPT_TOKENS if tools else 0)
+    parts = list(parts_of(body))
+    for part in parts:
+        url = _image_url(part)
+        if url is not None and _IMAGE_URL.match(url):
+            tokens += _IMAGE_TOKENS - len(url)
+        elif url is not None or part.get("type") == "file":  # some take a document as an image
             return _LARGEST_CONTEXT_TOKENS
-        if part.get("type") == "image_url":
-            tokens += _IMAGE_TOKENS - len(to_json(part))
     # A cache entry that is kept for longer than usual costs twice the input price.
-    return 2 * tokens if b'"ttl":' in encoded else tokens
+    cacheable = (body, *body["messages"], *parts, *(tools if isinstance(tools, list) else ()))
+    return 2 * tokens if any(map(_has_cache_ttl, cacheable)) else tokens
 
 
-def is_file(part: Json) -> bool:
-    """Whether a content part brings in a document. Some providers take one as an `image_url`."""
-    if part.get("type") == "image_url":
-        image: Any = part.get("image_url")
-        url = image.get("url") if isinstance(image, dict) else image
-        return not _IMAGE_URL.match(str(url))
-    return part.get("type") == "file"
+def _image_url(part: Json) -> str | None:
+    if part.get("type") != "image_url":
+        return None
+    image = part.get("image_url")
+    return str(image.get("url") if isinstance(image, dict) else image)
+
+
+def _has_cache_ttl(item: Any) -> bool:
+    marker = item.get("cache_control") if isinstance(item, dict) else None
+    return isinstance(marker, dict) and "ttl" in marker

@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import cached_property
 
 import aiohttp
 from pydantic_core import to_json
@@ -33,10 +32,14 @@ _USAGE_WAIT_S = 2.0
 
 
 class Passthrough:
-    """One caller's request and its reply, which is streamed to `sink` or else left in `reply`."""
+    """One caller's request and its reply, which is streamed to `sink` or else left in `reply`.
 
-    def __init__(self, body: Json, sink: StreamSink | None) -> None:
+    `size` is the request's length in bytes, as JSON.
+    """
+
+    def __init__(self, body: Json, size: int, sink: StreamSink | None) -> None:
         self.body = body
+        self.most_input_tokens = most_input_tokens(body, size)
         self.streams = sink is not None
         self.reply = b""
         # Once the caller has had content, no other attempt may follow.
@@ -48,10 +51,6 @@ class Passthrough:
     @property
     def copies(self) -> int:
         return self.body.get("n") or 1
-
-    @cached_property
-    def most_input_tokens(self) -> int:
-        return most_input_tokens(self.body)
 
     def text_messages(self) -> list[Message]:
         return decode_text_messages(self.body)

@@ -67,7 +67,7 @@ class Completions:
     ) -> Reply:
         """Serve a routed chat. With a `sink`, its reply is streamed there."""
         ledger = ChatLedger(self._usage, caller, request.max_cost_usd)
-        passthrough = Passthrough(request.body, sink)
+        passthrough = Passthrough(request.body, request.size, sink)
         if ledger.capped:
             refuse_surcharges(self._router.catalog, call.chain, request.body)
         if request.max_tokens:

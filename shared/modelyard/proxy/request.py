@@ -48,6 +48,8 @@ class ChatRequest:
     max_cost_usd: float | None
     needs: tuple[Ability, ...]
     max_tokens: int | None
+    # In bytes, as the caller sent it.
+    size: int
 
     @property
     def streams(self) -> bool:
@@ -83,7 +85,9 @@ def parse_chat_request(raw: bytes) -> ChatRequest:
     local_only = body.pop("local_only", None)
     max_cost_usd = body.pop("max_cost_usd", None)
     limit = max(body.pop("max_tokens", None) or 0, body.pop("max_completion_tokens", None) or 0)
-    return ChatRequest(body, model, effort, local_only, max_cost_usd, _needs(body), limit or None)
+    return ChatRequest(
+        body, model, effort, local_only, max_cost_usd, _needs(body), limit or None, len(raw)
+    )
 
 
 def _model(body: dict[str, Any]) -> str:

@@ -67,5 +67,6 @@ def _unpriced(body: Json) -> Iterator[tuple[str, str]]:
     for part in parts_of(body):
         if part.get("type") not in _BOUNDED_PARTS:
             yield "messages", f"a content part of type {short_repr(str(part.get('type')))}"
-    if any(message.get("audio") for message in body["messages"]):
-        yield "messages", "a message's audio"
+    for media in ("audio", "images"):
+        if any(message.get(media) for message in body["messages"]):
+            yield "messages", f"a message's {media}"
