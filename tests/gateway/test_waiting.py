@@ -22,6 +22,17 @@ def test_a_consult_goes_to_the_next_rung_in_place_of_a_long_wait(embedded_client
     assert provider.rungs == [FLASH, FALLBACK, FALLBACK]
 
 
+def test_a_chat_comes_back_from_a_busy_worker_to_the_front_ends_own_rung(deploy, provider):
+    cluster = deploy(cluster=True)
+    cluster.worker(keys=["openrouter"])
+    http = cluster.http(cluster.serve(keys=["requesty"]))
+    provider.always("openrouter", busy_for(47))
+    assert http.post(
+        "/v1/chat/completions", json={"model": "deepseek", "messages": HELLO}
+    ).is_success
+    assert provider.rungs == [FLASH, FALLBACK]
+
+
 def test_a_busy_rung_is_waited_for_once_the_others_have_failed(embedded_client, provider):
     provider.on("openrouter", busy_for(1.5))
     provider.on("requesty", error(500))

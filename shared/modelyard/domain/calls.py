@@ -61,6 +61,8 @@ class Call(BaseModel):
     timeout_s: float | None = None
     # For a call that no other model may answer, so that a 5xx is worth a retry.
     retry_unavailable: bool = False
+    # For part of a chat's chain, when the front-end that sent it has further rungs to try.
+    has_rungs_elsewhere: bool = False
     location: RepoLocation | None = None
     agent_options: AgentOptions | None = None
     chat: ChatPayload | None = None

@@ -233,6 +233,9 @@ def _postpone_if_interactive(context: CallContext) -> None:
     """Spare somebody who is waiting a long wait, by trying the other rungs first."""
     if context.interactive and context.cursor.postpone():
         raise _Postponed
+    if context.call.has_rungs_elsewhere:
+        context.cursor.met_a_failure = True
+        raise _NextRung(f"{context.cursor.rungs[0]} is busy")
 
 
 def _answer_or_retry(

@@ -120,7 +120,10 @@ class Completions:
         me = self._gateway.pool.info
         first, *rest = cursor.rungs
         theirs = [first, *takewhile(lambda rung: not me.serves(rung, context.requirements), rest)]
-        call = context.call.model_copy(update={"chain": theirs})
+        goes_on_here = theirs != cursor.rungs
+        call = context.call.model_copy(
+            update={"chain": theirs, "has_rungs_elsewhere": goes_on_here}
+        )
         options = SubmitOptions(
             context.owner, max_cost_usd=ledger.left_usd, deadline_s=self._attempt_s * len(theirs)
         )
@@ -134,7 +137,7 @@ class Completions:
                 and options.max_cost_usd is not None
                 and not all(is_free(self._router.catalog, rung) for rung in theirs)
             )
-            if passthrough.has_begun or theirs == cursor.rungs or may_have_used_its_cap:
+            if passthrough.has_begun or not goes_on_here or may_have_used_its_cap:
                 raise
             cursor.met_a_failure = True
             for _ in theirs:
