@@ -1,39 +1,46 @@
 """A time limit that does not count the time for which this process is paused."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from types import TracebackType
 
 _CHECK_EVERY_S = 1.0
 # A timer that is later than this was held up by a pause, and not by a busy event loop.
 _SHORTEST_PAUSE_S = 2.0
 
 
-@asynccontextmanager
-async def timeout_while_awake(limit_s: float) -> AsyncIterator[None]:
+class TimeoutWhileAwake:
     """Like `asyncio.timeout`, but a sleep or a SIGSTOP moves the limit on by its own length."""
-    loop = asyncio.get_running_loop()
-    timer: asyncio.TimerHandle
 
-    def check(due_at: float, left_s: float) -> None:
-        nonlocal timer
-        now = loop.time()
+    def __init__(self, limit_s: float) -> None:
+        self._left_s = limit_s
+        self._loop = asyncio.get_running_loop()
+        self._timeout = asyncio.timeout(None)
+
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        self._check_later()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._timer.cancel()
+        await self._timeout.__aexit__(kind, error, traceback)
+
+    def _check_later(self) -> None:
+        wait_s = min(self._left_s, _CHECK_EVERY_S)
+        self._left_s -= wait_s
+        self._timer = self._loop.call_later(wait_s, self._check, self._loop.time() + wait_s)
+
+    def _check(self, due_at: float) -> None:
+        now = self._loop.time()
         if now - due_at < _SHORTEST_PAUSE_S:
-            left_s -= now - due_at
+            self._left_s -= now - due_at
         else:
-            left_s = max(left_s, _CHECK_EVERY_S)  # to read what has come meanwhile
-        if left_s <= 0:
-            timeout.reschedule(now)
+            self._left_s = max(self._left_s, _CHECK_EVERY_S)  # to read what has come meanwhile
+        if self._left_s <= 0:
+            self._timeout.reschedule(now)
         else:
-            timer = check_later(left_s)
-
-    def check_later(left_s: float) -> asyncio.TimerHandle:
-        wait_s = min(left_s, _CHECK_EVERY_S)
-        return loop.call_later(wait_s, check, loop.time() + wait_s, left_s - wait_s)
-
-    async with asyncio.timeout(None) as timeout:
-        timer = check_later(limit_s)
-        try:
-            yield
-        finally:
-            timer.cancel()
+            self._check_later()

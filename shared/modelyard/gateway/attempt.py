@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable
 
 from modelyard.accounting.prices import cost_of, highest_cost
-from modelyard.base.timeouts import timeout_while_awake
+from modelyard.base.timeouts import TimeoutWhileAwake
 from modelyard.catalog.schema import Catalog
 from modelyard.domain.calls import Attempt
 from modelyard.domain.messages import Completion, TokenUsage
@@ -105,7 +105,7 @@ def _send(
 
 async def _within(limit_s: float, sending: Awaitable[Completion]) -> Completion:
     try:
-        async with timeout_while_awake(limit_s):
+        async with TimeoutWhileAwake(limit_s):
             return await sending
     except TimeoutError:
         raise failures.OutOfTime(f"no answer within the {limit_s:.4g} s allowed") from None

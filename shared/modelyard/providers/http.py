@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from io import BytesIO
-from types import SimpleNamespace
-from typing import Protocol
+from typing import Protocol, override
 
 import aiohttp
 import aiohttp_socks
+from aiohttp.abc import AbstractStreamWriter
 from pydantic_core import to_json
 from yarl import URL
 
@@ -16,7 +16,7 @@ from modelyard import __version__
 from modelyard.base.errors import ConfigError
 from modelyard.base.proxies import Proxies, Proxy
 from modelyard.base.text import one_line, storable, without_key
-from modelyard.base.timeouts import timeout_while_awake
+from modelyard.base.timeouts import TimeoutWhileAwake
 from modelyard.base.validation import Json
 from modelyard.catalog.schema import Provider, Timeouts
 from modelyard.domain.messages import Completion
@@ -125,14 +125,13 @@ class HttpTransport:
         response = proxy = None
         try:
             url, proxy = self._url_and_proxy(endpoint.base_url + path)
-            async with timeout_while_awake(deadline_s):
+            async with TimeoutWhileAwake(deadline_s):
                 response = await (self._sessions.get(proxy) or self._open_session(proxy)).request(
                     "GET" if json_body is None else "POST",
                     url,
                     headers=endpoint.headers,
-                    data=json_body and _payload(json_body),
+                    data=json_body and _payload(json_body, on_sent),
                     allow_redirects=False,
-                    trace_request_ctx=on_sent,
                 )
                 return await read(response)
         except _TRANSPORT_ERRORS as error:
@@ -157,15 +156,12 @@ class HttpTransport:
             connector = aiohttp_socks.ProxyConnector.from_url(proxy.url, **pool)
         else:
             connector = aiohttp.TCPConnector(**pool)
-        tracing = aiohttp.TraceConfig()
-        tracing.on_request_headers_sent.append(_call_on_sent)
         self._sessions[proxy] = aiohttp.ClientSession(
             connector=connector,
             proxy=proxy.url if proxy and not proxy.is_socks else None,
             timeout=aiohttp.ClientTimeout(total=None, connect=self._timeouts.connect_s),
             headers={"User-Agent": f"modelyard/{__version__}", "Content-Type": "application/json"},
             cookie_jar=aiohttp.DummyCookieJar(),
-            trace_configs=[tracing],
         )
         return self._sessions[proxy]
 
@@ -190,11 +186,6 @@ def check_reply_size(size: int) -> None:
         raise failures.BrokenReply("the reply is over the limit of 64 MB")
 
 
-async def _call_on_sent(_session: object, trace: SimpleNamespace, _request: object) -> None:
-    if on_sent := trace.trace_request_ctx:
-        on_sent()
-
-
 def _fit_to_show(failure: failures.ProviderFailure, endpoint: Endpoint) -> failures.ProviderFailure:
     failure.message = one_line(storable(endpoint.redact(failure.message)), 400)
     return failure
@@ -210,6 +201,30 @@ def _was_connected(error: Exception) -> bool:
     return isinstance(error, after) and not isinstance(error, aiohttp.ClientConnectorError)
 
 
-def _payload(body: bytes) -> bytes | aiohttp.BytesIOPayload:
+class _Body(aiohttp.Payload):
+    """A request's body that says when it begins to go out. aiohttp's tracing costs far more."""
+
+    on_sent: Callable[[], None] | None = None
+
+    @override
+    async def write_with_length(
+        self, writer: AbstractStreamWriter, content_length: int | None
+    ) -> None:
+        if self.on_sent:
+            self.on_sent()
+        await super().write_with_length(writer, content_length)
+
+
+class _SmallBody(_Body, aiohttp.BytesPayload):
+    pass
+
+
+class _LargeBody(_Body, aiohttp.BytesIOPayload):
+    pass
+
+
+def _payload(body: bytes, on_sent: Callable[[], None] | None) -> _Body:
     # aiohttp wants a large body in pieces, so that sending it does not hold up the loop.
-    return body if len(body) < 2**20 else aiohttp.BytesIOPayload(BytesIO(body))
+    payload = _SmallBody(body) if len(body) < 2**20 else _LargeBody(BytesIO(body))
+    payload.on_sent = on_sent
+    return payload

@@ -5,8 +5,8 @@ import sys
 from dataclasses import dataclass, field
 from functools import cache
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+lazy from markdown_it import MarkdownIt
+lazy from markdown_it.token import Token
 
 from modelyard.base.errors import InvalidRequest
 from modelyard.base.text import counted, one_line, paragraphs
