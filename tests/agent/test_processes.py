@@ -85,7 +85,8 @@ def test_a_cli_gets_a_minimal_environment_and_its_own_table(with_codex, tmp_path
     (program := tmp_path / "codex").write_text(f"#!/bin/sh\nenv > {tmp_path}/env\n{ANSWERS}")
     program.chmod(0o755)
     deployment = with_codex({"providers": {"codex": {"command": str(program)}}})
-    assert deployment.cli("ask", "-m", "codex", "Hi", GITHUB_TOKEN="stray").stdout == "hi\n"
+    asked = deployment.cli("ask", "-m", "codex", "Hi", GITHUB_TOKEN="stray")
+    assert asked.stdout == "hi\n", asked.stderr
     names = {line.partition("=")[0] for line in (tmp_path / "env").read_text().splitlines()}
     assert names - {"PWD", "SHLVL", "_"} == {
         "PATH",

@@ -75,7 +75,8 @@ async def run_process(
         try:
             watchdog_stdin.write(f"{process.get_pid()}\n".encode())
             prompt = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
-            prompt.write(stdin.encode())
+            if not prompt.is_closing():  # a CLI that ends at once has closed it already
+                prompt.write(stdin.encode())
             prompt.close()  # a CLI waits for the end of its input
             # Wait for its exit: a child left in the background could hold its output open.
             await output.over.wait()
