@@ -148,7 +148,7 @@ def test_with_no_provider_a_chat_is_an_error_and_not_a_hand_back(deploy, connect
 
 
 def test_a_chat_does_not_spend_its_cap_again_after_its_worker_is_lost(deploy, provider):
-    cluster = deploy(cluster=True, config=PRICES | {"runs": {"lease_s": 2}})
+    cluster = deploy(cluster=True, config=PRICES | {"runs": {"lease_s": 2, "absent_after_s": 3}})
     worker = cluster.worker(keys=["openrouter"])
     http = cluster.http(cluster.serve(keys=["requesty"]))
 
