@@ -1,5 +1,6 @@
 """The command tree, and the one table from an error to an exit code."""
 
+import atexit
 import gc
 import io
 import sys
@@ -93,6 +94,8 @@ def _options(
 def main() -> None:
     # Imports make many objects that stay alive, so frequent collections only slow start-up.
     gc.set_threshold(50_000)
+    # Nor need they be collected at exit, which took a fifth of a short command's time.
+    atexit.register(gc.freeze)
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
